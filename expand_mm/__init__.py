@@ -1,0 +1,21 @@
+"""ExpandNets for OpenMMLab: train each conv as a product of wider factors, and ship the original model."""
+
+from importlib.util import find_spec
+
+from .algebra.model import expand, factors, merge
+from .errors import ExpandError
+
+__version__ = '0.1.0'
+__all__ = ['ExpandError', 'expand', 'factors', 'merge']
+
+if find_spec('mmengine'):  # The algebra works without it.
+    from .analysis.confusion import GradientConfusionHook
+    from .analysis.label_noise import CorruptLabels
+    from .det.yolo_lite import YOLOLite
+    from .engine import runner_patch
+    from .engine.distiller import Distiller
+    from .engine.hook import ExpandHook
+    from .engine.wrapper import ExpandWrapper
+
+    runner_patch.install()
+    __all__ += ['CorruptLabels', 'Distiller', 'ExpandHook', 'ExpandWrapper', 'GradientConfusionHook', 'YOLOLite']

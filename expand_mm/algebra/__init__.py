@@ -1,0 +1,1 @@
+"""Expanding and merging layers. This package imports torch alone."""

@@ -1,0 +1,81 @@
+"""The shape of the chain that stands for a layer under each scheme."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from torch import nn
+
+Kernel = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A chain of linear layers, input side first.
+
+    Attributes:
+        scheme: ``'CL'``, ``'CK'`` or ``'FC'``.
+        r: The rate that gave the widths.
+        widths: Channels per group before, between and after the factors.
+        kernels: Each factor's kernel size; 1x1 for a linear layer.
+        groups: The layer's groups, which every factor keeps.
+    """
+
+    scheme: str
+    r: float
+    widths: tuple[int, ...]
+    kernels: tuple[Kernel, ...]
+    groups: int = 1
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Each factor's shape, as ``nn.Conv2d`` or ``nn.Linear`` would hold it."""
+        return [
+            (self.groups * outputs, inputs, *(() if self.scheme == 'FC' else kernel))
+            for inputs, outputs, kernel in zip(self.widths, self.widths[1:], self.kernels)
+        ]
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        """The shape of the product."""
+        kernel = [sum(sizes) - len(sizes) + 1 for sizes in zip(*self.kernels)]
+        return (self.groups * self.widths[-1], self.widths[0], *(() if self.scheme == 'FC' else kernel))
+
+    @property
+    def weight_numel(self) -> int:
+        return math.prod(self.weight_shape)
+
+    @property
+    def numel(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes)
+
+    @property
+    def strided(self) -> int:
+        """The index of the factor that takes the layer's stride."""
+        return max((index for index, kernel in enumerate(self.kernels) if kernel != (1, 1)), default=0)
+
+
+def can_split(kernel: tuple[int, ...]) -> bool:
+    """Whether CK has a chain for this kernel: square, odd and at least 3."""
+    return kernel[0] == kernel[1] and kernel[0] % 2 == 1 and kernel[0] >= 3
+
+
+def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float) -> Chain:
+    """The chain of ``layer``. Widths are rounded within each group, to at least one channel."""
+    if isinstance(layer, nn.Linear):
+        groups, inputs, outputs, kernel = 1, layer.in_features, layer.out_features, (1, 1)
+    else:
+        groups = layer.groups
+        inputs, outputs = layer.in_channels // groups, layer.out_channels // groups
+        kernel = (layer.kernel_size[0], layer.kernel_size[1])
+    kernels: tuple[Kernel, ...]
+    if scheme != 'CK':
+        kernels = ((1, 1), kernel, (1, 1))
+    elif kernel == (3, 3):
+        kernels = ((2, 2), (2, 2))
+    else:
+        kernels = ((3, 3),) * (kernel[0] // 2)
+    hidden = [inputs] + [outputs] * (len(kernels) - 2)
+    widths = (inputs, *(max(1, int(r * width + 0.5)) for width in hidden), outputs)
+    return Chain(scheme, r, widths, kernels, groups)

@@ -1,0 +1,26 @@
+import os
+
+os.environ['OMP_NUM_THREADS'] = '1'  # Two test processes share the cores, and so do the commands they start.
+
+import pytest
+import torch
+
+from expand_mm import scenes
+from expand_mm.commands.cityscapes_labels import write_train_ids
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope='session')
+def data(tmp_path_factory):
+    """A few synthetic scenes in the VOC and Cityscapes layouts."""
+    root = tmp_path_factory.mktemp('scenes')
+    scenes.write_voc(root / 'VOCdevkit', train=16, test=4)
+    scenes.write_cityscapes(root / 'cityscapes', train=8, val=2)
+    write_train_ids(root / 'cityscapes')
+    return root
