@@ -1,0 +1,49 @@
+"""Writing a config as Python literals, so that no value or key can become code."""
+
+from __future__ import annotations
+
+import keyword
+import math
+from collections.abc import Mapping
+from typing import Any
+
+WIDTH = 100
+
+
+def config_text(config: Mapping[str, Any]) -> str:
+    """The text of a config file. Top-level keys that cannot be variables are left out."""
+    names = [name for name in config if _is_name(name) and name != '_base_' and name not in ('dict', 'float')]
+    return ''.join(f'{name} = {_literal(config[name], 0)}\n' for name in names)
+
+
+def _is_name(key: Any) -> bool:
+    return isinstance(key, str) and key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
+
+
+def _literal(value: Any, indent: int) -> str:
+    if isinstance(value, Mapping):
+        if all(map(_is_name, value)):
+            return _bracket(
+                'dict(', [f'{key}={_literal(item, indent + 4)}' for key, item in value.items()], ')', indent
+            )
+        items = [f'{_literal(key, 0)}: {_literal(item, indent + 4)}' for key, item in value.items()]
+        return _bracket('dict({', items, '})', indent)
+    if isinstance(value, (list, tuple)):
+        items = [_literal(item, indent + 4) for item in value]
+        if isinstance(value, list):
+            return _bracket('[', items, ']', indent)
+        return f'({items[0]},)' if len(items) == 1 else _bracket('(', items, ')', indent)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if value is None or isinstance(value, (int, float)):
+        return repr(value)
+    # MMEngine fills in `{{...}}` anywhere in a file, strings included.
+    return repr(str(value)).replace('{{', r'\x7b\x7b')
+
+
+def _bracket(opening: str, items: list[str], closing: str, indent: int) -> str:
+    line = ', '.join(items)
+    if '\n' not in line and indent + len(line) < WIDTH:
+        return opening + line + closing
+    lines = ''.join(f'{" " * (indent + 4)}{item},\n' for item in items)
+    return f'{opening}\n{lines}{" " * indent}{closing}'

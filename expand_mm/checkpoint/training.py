@@ -1,0 +1,75 @@
+"""The format of a training checkpoint, which ``docs/checkpoints.md`` describes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmengine.logging import HistoryBuffer
+from torch import nn
+
+from ..algebra.keys import find_chains, is_nonlinear
+from ..algebra.model import expanded_layers
+from ..errors import ExpandError
+from .builtin_types import import_path, to_builtin
+from .products import exact_product
+
+FORMAT = 1
+KEY = 'expand_mm'
+
+
+def record_of(checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The plugin's entry in a checkpoint's ``meta``; empty if it has none."""
+    meta = checkpoint.get('meta')
+    record = meta.get(KEY) if isinstance(meta, Mapping) else None
+    return record if isinstance(record, Mapping) else {}
+
+
+def settings_of(model: nn.Module) -> dict[str, str]:
+    return {name: layer.expansion.setting for name, layer in expanded_layers(model).items()}
+
+
+def check_format(checkpoint: Mapping[str, Any], source: str) -> None:
+    version = record_of(checkpoint).get('format', FORMAT)
+    if version != FORMAT:
+        raise ExpandError(
+            f'{source} has format version {version!r}, and this release reads {FORMAT}: upgrade expand_mm'
+        )
+
+
+def complete(checkpoint: dict[str, Any], layers: dict[str, str], plain_config: dict[str, Any] | None) -> None:
+    """Make a checkpoint that the Runner is about to save readable by a plain model, on any torch."""
+    state = checkpoint['state_dict']
+    for prefix, keys in find_chains(state).items():
+        if not is_nonlinear(keys[0]):
+            factors = [state[key] for key in keys]
+            state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
+    record = {'format': FORMAT, 'layers': layers, 'plain_config': to_builtin(plain_config, import_path)}
+    checkpoint['meta'] = {**checkpoint['meta'], KEY: record}
+    hub = checkpoint['message_hub']
+    hub['log_scalars'] = {
+        name: [torch.tensor(array) for array in buffer.data] for name, buffer in hub['log_scalars'].items()
+    }
+    for part in checkpoint.keys() & {'meta', 'message_hub', 'optimizer', 'param_schedulers'}:
+        checkpoint[part] = to_builtin(checkpoint[part], otherwise=lambda value: value)
+
+
+def prepare_resume(checkpoint: dict[str, Any], layers: Mapping[str, str]) -> None:
+    """Refuse a checkpoint of other layers than the run's, and give the logs back their own type."""
+    record = record_of(checkpoint)
+    saved = record.get('layers', {})
+    absent = 'merged' if record.get('merged') else 'not expanded'
+    for name in {**layers, **saved}:
+        if layers.get(name) != saved.get(name):
+            raise ExpandError(
+                f"cannot resume: layer '{name}' is {saved.get(name, absent)} in the checkpoint, and "
+                f'{layers.get(name, "not expanded")} in the config. Restore the setting, or start a new run from '
+                'these weights with load_from and no resume'
+            )
+    if record.get('merged'):
+        raise ExpandError('cannot resume from a merged file, which holds weights alone. Use load_from and no resume')
+    if record:
+        scalars = checkpoint['message_hub']['log_scalars']
+        for name, (values, counts) in scalars.items():
+            scalars[name] = HistoryBuffer(values.cpu().numpy(), counts.cpu().numpy())

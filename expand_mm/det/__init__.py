@@ -1,0 +1,1 @@
+"""Detection parts. Only `metric` imports mmdet, and only when a config asks for it."""

@@ -1,0 +1,1 @@
+"""The MMEngine side: config keys, the Runner, hooks and model builders."""

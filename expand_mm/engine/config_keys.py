@@ -1,0 +1,115 @@
+"""Finding the plugin's keys in a config, and the config that remains without them."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.registry import MODELS
+
+from ..algebra.options import parse_options
+from ..algebra.plan import Setting
+from ..errors import ExpandError
+
+PLUGIN = 'expand_mm'
+# Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.
+OPTIONAL_KEYS = ('precision_recall', 'channels_last')
+# Builders whose result is the model under this key.
+BUILDERS = {'ExpandWrapper': 'model', 'Distiller': 'student'}
+
+
+def type_name(cfg: Any) -> str:
+    """The bare class name in a config dict, whether it is given as a name, a dotted path or the class."""
+    kind = cfg.get('type', '') if isinstance(cfg, Mapping) else ''
+    return str(getattr(kind, '__name__', kind)).rpartition('.')[2]
+
+
+def top_level_settings(cfg: Mapping[str, Any] | Config) -> dict[str, Setting]:
+    setting = cfg.get('expand')
+    return {} if setting is None else {'': Setting('expand', parse_options(setting))}
+
+
+def split_model_config(model: Any, key: str = 'model') -> tuple[Any, dict[str, Setting]]:
+    """A model's config without its ``expand`` keys, and those keys by the module that each stands on."""
+    settings: dict[str, Setting] = {}
+
+    def strip(node: Any, path: tuple[str, ...], key: str) -> Any:
+        if type(node) in (list, tuple):
+            return type(node)(strip(item, (*path, str(i)), f'{key}.{i}') for i, item in enumerate(node))
+        if not isinstance(node, dict):
+            return node
+        node = copy.copy(node)
+        if _has_our_key(node):
+            value, name = node.pop('expand'), f'{key}.expand'
+            settings['.'.join(path)] = Setting(name, None if value is None else parse_options(value, name))
+        inner = BUILDERS.get(type_name(node))
+        for name, value in list(node.items()):
+            if isinstance(value, (dict, list, tuple)):
+                node[name] = strip(value, path if name == inner else (*path, str(name)), f'{key}.{name}')
+        return node
+
+    stripped = strip(model, (), key)
+    return (stripped if settings else model), settings
+
+
+def plain_config(cfg: Config) -> dict[str, Any]:
+    """The config of the original architecture, which needs the plugin only if it names one of its classes."""
+    plain = cfg.to_dict()
+    plain.pop('expand', None)
+    model, _ = split_model_config(plain['model'])
+    while type_name(model) in BUILDERS:
+        handed_on = {name: model[name] for name in ('data_preprocessor', '_scope_') if name in model}
+        model = {**handed_on, **model[BUILDERS[type_name(model)]]}
+    plain.update(model=model, load_from=None, resume=False)
+    if plain.get('custom_hooks'):
+        ours = ('ExpandHook', 'GradientConfusionHook')
+        plain['custom_hooks'] = [hook for hook in plain['custom_hooks'] if type_name(hook) not in ours]
+
+    custom = dict(plain.pop('custom_imports', None) or {})
+    imports = custom.get('imports') or []
+    imports = [name for name in ([imports] if isinstance(imports, str) else imports) if name.split('.')[0] != PLUGIN]
+    if any(_is_our_model(name) for name in _type_names(model)):
+        imports.append(PLUGIN)
+    elif any(plain.get(key) not in (None, False) for key in OPTIONAL_KEYS):
+        imports.append(PLUGIN)
+        custom['allow_failed_imports'] = True
+    if imports:
+        plain['custom_imports'] = {**custom, 'imports': imports}
+    return plain
+
+
+def flag(cfg: Config, key: str) -> bool:
+    value = cfg.get(key, False)
+    if not isinstance(value, bool):
+        raise ExpandError(f'{key} must be True or False; got {value!r}')
+    return value
+
+
+def _has_our_key(node: dict[str, Any]) -> bool:
+    """Whether ``expand`` is here, and is not an argument of the part's own class, as Mamba's is."""
+    if 'expand' not in node or type_name(node) == 'ExpandWrapper':
+        return 'expand' in node
+    part = node.get('type')
+    if isinstance(part, str):
+        with MODELS.switch_scope_and_registry(node.get('_scope_')) as registry:
+            part = registry.get(part)
+    if part is None:  # The arguments of some inner class: only a dict or None can be meant for us.
+        return node['expand'] is None or isinstance(node['expand'], Mapping)
+    classes = inspect.getmro(part) if inspect.isclass(part) else [part]
+    return not any('expand' in inspect.signature(getattr(cls, '__init__', cls)).parameters for cls in classes)
+
+
+def _type_names(node: Any) -> Iterator[str]:
+    if isinstance(node, Mapping):
+        yield type_name(node)
+        node = list(node.values())
+    if isinstance(node, (list, tuple)):
+        for child in node:
+            yield from _type_names(child)
+
+
+def _is_our_model(name: str) -> bool:
+    return getattr(MODELS.module_dict.get(name), '__module__', '').startswith(PLUGIN + '.')

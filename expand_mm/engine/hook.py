@@ -1,0 +1,63 @@
+"""The hook that keeps an expanded run's checkpoints usable."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
+from mmengine.registry import HOOKS
+from mmengine.runner import Runner
+
+from ..algebra.layer import Nonlinear
+from ..checkpoint import training
+from ..checkpoint.merging import merge_file
+from ..errors import ExpandError
+from .config_keys import plain_config
+
+MERGED_NAME = 'final_merged.pth'
+
+
+def bare_model(runner: Runner) -> Any:
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+@HOOKS.register_module()
+class ExpandHook(Hook):
+    """Completes each checkpoint, and writes the merged model when training ends.
+
+    It adds itself to every run that needs it. List it in ``custom_hooks`` only to change its argument.
+
+    Args:
+        merge_at_end: Whether to write ``final_merged.pth`` and ``final_merged.py`` into the work directory.
+    """
+
+    # After EMAHook, which puts the averaged weights into the checkpoint's `state_dict`.
+    priority = 'LOWEST'
+
+    def __init__(self, merge_at_end: bool = True) -> None:
+        self.merge_at_end = merge_at_end
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None
+        training.complete(checkpoint, training.settings_of(bare_model(runner)), config)
+
+    @master_only
+    def after_train(self, runner: Runner) -> None:
+        if not self.merge_at_end:
+            return
+        if any(isinstance(layer, Nonlinear) for layer in bare_model(runner).modules()):
+            runner.logger.info('No merged model is written: with act_cfg, the chains equal no plain layers.')
+            return
+        # Saving runs every hook, so the merge sees what a checkpoint holds: EMA's average, for one.
+        with tempfile.TemporaryDirectory(dir=runner.work_dir) as folder:
+            progress = {'epoch': runner.epoch, 'iter': runner.iter}
+            runner.save_checkpoint(folder, 'final.pth', save_optimizer=False, save_param_scheduler=False, meta=progress)
+            try:
+                report = merge_file(Path(folder, 'final.pth'), Path(runner.work_dir, MERGED_NAME), force=True)
+            except ExpandError as error:
+                raise ExpandError(f'training ended, but the model cannot be merged: {error}') from None
+        runner.logger.info(str(report))

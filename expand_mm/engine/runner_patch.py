@@ -1,0 +1,97 @@
+"""The only place that reaches into ``Runner``.
+
+Factors must exist before DDP and the optimizer see the model, which is earlier than any hook runs.
+A run without the plugin's keys or checkpoints computes what it would without these wrappers.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from mmengine.runner import Runner
+from torch import nn
+
+from ..algebra.reinit import guard_init_weights, is_ours
+from ..checkpoint.reading import allow_mmengine_types
+from .config_keys import flag, top_level_settings
+from .distiller import is_distilled
+from .evaluators import with_precision_recall
+from .hook import ExpandHook
+from .load_check import LoadCheck
+from .wrapper import build_expanded
+
+
+def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn.Module:
+    runner._val_evaluator = with_precision_recall(runner._val_evaluator, runner.cfg)
+    runner._test_evaluator = with_precision_recall(runner._test_evaluator, runner.cfg)
+    if not isinstance(model, (dict, nn.Module)):
+        return original(runner, model)
+    built, plan = build_expanded(model, top_level_settings(runner.cfg), functools.partial(original, runner))
+    if plan is not None:
+        runner.logger.info(f'expand_mm plan:\n{plan.table()}')
+    _lay_out(built, runner, torch.channels_last)
+    return built
+
+
+def _register_hooks(original: Callable[..., Any], runner: Runner, *args: Any, **kwargs: Any) -> None:
+    original(runner, *args, **kwargs)
+    if any(is_ours(module) or is_distilled(module) for module in runner.model.modules()):
+        guard_init_weights(runner.model)  # A caller may have expanded only a part of a built model.
+        if not any(isinstance(hook, ExpandHook) for hook in runner.hooks):
+            runner.register_hook(ExpandHook())
+
+
+def _load_checkpoint(original: Callable[..., Any], runner: Runner, filename: str, *args: Any, **kwargs: Any) -> Any:
+    check = LoadCheck(str(filename), resuming=hasattr(runner, 'expand_mm_resuming'))
+    runner._hooks.insert(0, check)  # before EMAHook, which copies the checkpoint's weights
+    try:
+        with allow_mmengine_types():
+            return original(runner, filename, *args, **kwargs)
+    finally:
+        runner._hooks.remove(check)
+
+
+def _resume(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any) -> None:
+    runner.expand_mm_resuming = True  # `runner._resume` stays False when user code calls `resume` itself.
+    try:
+        original(runner, *args, **kwargs)
+    finally:
+        del runner.expand_mm_resuming
+
+
+def _init_model_weights(original: Callable[..., Any], runner: Runner) -> None:
+    _lay_out(runner.model, runner, torch.contiguous_format)  # The same seed fills another layout with other weights.
+    with allow_mmengine_types():  # `Pretrained` often points at an earlier run's checkpoint.
+        original(runner)
+    _lay_out(runner.model, runner, torch.channels_last)
+
+
+def _lay_out(model: Any, runner: Runner, layout: torch.memory_format) -> None:
+    if flag(runner.cfg, 'channels_last'):
+        for parameter in model.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.clone(memory_format=layout)
+
+
+@functools.cache
+def install() -> None:
+    wrappers: dict[str, Callable[..., Any]] = {
+        'build_model': _build_model,
+        'register_hooks': _register_hooks,
+        'load_checkpoint': _load_checkpoint,
+        'resume': _resume,
+        '_init_model_weights': _init_model_weights,
+    }
+    for name, wrapper in wrappers.items():
+        setattr(Runner, name, _around(getattr(Runner, name), wrapper))
+
+
+def _around(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    return method

@@ -1,0 +1,1 @@
+"""Segmentation parts. They import mmseg, and only when a config asks for them."""

@@ -1,0 +1,44 @@
+"""Recall and precision, on cases small enough to count."""
+
+import pytest
+import torch
+
+from expand_mm.det.metric import VOCPrecisionRecall
+from expand_mm.seg.metric import IoUPrecisionRecall
+
+LEFT, RIGHT, ELSEWHERE = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
+
+
+def boxes(corners, labels, **more):
+    return dict(bboxes=torch.tensor(corners).float().view(-1, 4), labels=torch.tensor(labels).long(), **more)
+
+
+def evaluate(metric, sample):
+    metric.dataset_meta = dict(classes=('found', 'missed', 'absent'))
+    metric.process({}, [sample])
+    return {name.rpartition('/')[2]: value for name, value in metric.evaluate(1).items()}
+
+
+@pytest.mark.parametrize(
+    ('threshold', 'recall', 'precision'), [(0.95, 0, 0), (0.8, 0.5, 1), (0.5, 0.5, 0.5), (0.1, 1, 2 / 3)]
+)
+def test_detection_counts_at_the_threshold(threshold, recall, precision):
+    sample = dict(
+        gt_instances=boxes([LEFT, RIGHT, LEFT], [0, 0, 1]),
+        ignored_instances=boxes([], []),
+        pred_instances=boxes([RIGHT, LEFT, ELSEWHERE], [0, 0, 0], scores=torch.tensor([0.2, 0.9, 0.6])),
+    )
+    scores = evaluate(VOCPrecisionRecall(score_thr=threshold, eval_mode='area'), sample)
+    assert (scores['Recall.found'], scores['Precision.found']) == pytest.approx((recall, precision))
+    assert (scores['mRecall'], scores['mPrecision']) == pytest.approx((recall / 2, precision / 2))
+    assert scores['mAP'] == pytest.approx((0.5 + 0.5 * 2 / 3) / 2)
+    assert scores['Precision.missed'] == 0
+    assert 'Precision.absent' not in scores
+
+
+def test_segmentation_counts_a_class_that_is_never_predicted_as_zero():
+    labels, predictions = torch.tensor([[[0, 0, 0], [1, 255, 255]]]), torch.zeros(1, 2, 3).long()
+    sample = dict(gt_sem_seg=dict(data=labels), pred_sem_seg=dict(data=predictions))
+    scores = evaluate(IoUPrecisionRecall(iou_metrics=['mIoU', 'mFscore']), sample)
+    assert (scores['mIoU'], scores['mRecall'], scores['mPrecision']) == (37.5, 50, 37.5)
+    assert (scores['Precision.found'], scores['Precision.missed']) == (75, 0)
