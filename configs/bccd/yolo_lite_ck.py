@@ -1,0 +1,3 @@
+_base_ = 'yolo_lite.py'
+
+expand = dict(type='CK', r=4)

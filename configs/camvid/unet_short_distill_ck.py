@@ -1,0 +1,3 @@
+_base_ = 'unet_short_distill.py'
+
+expand = dict(type='CK', r=4)

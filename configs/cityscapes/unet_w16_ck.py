@@ -1,0 +1,3 @@
+_base_ = 'unet_w16.py'
+
+expand = dict(type='CK', r=4)

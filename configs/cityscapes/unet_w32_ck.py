@@ -1,0 +1,3 @@
+_base_ = 'unet_w32.py'
+
+expand = dict(type='CK', r=4)

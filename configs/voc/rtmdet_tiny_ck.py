@@ -1,0 +1,3 @@
+_base_ = 'rtmdet_tiny.py'
+
+expand = dict(type='CK', r=4)

@@ -1,0 +1,1 @@
+"""Tools that study a training run."""

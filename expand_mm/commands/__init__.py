@@ -1,0 +1,1 @@
+"""The `expand-mm` commands. Each module has `add_arguments(parser)` and `run(args)`."""

@@ -1,0 +1,82 @@
+"""Arguments and config handling that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config, DictAction
+from mmengine.device import get_device
+from mmengine.registry import RUNNERS, init_default_scope
+from mmengine.runner import Runner
+
+from ..algebra.options import TYPES
+from ..errors import ExpandError
+
+
+def positive_int(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f'must be at least 1; got {text}')
+    return int(text)
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('config', help='a Python, YAML or JSON config')
+    parser.add_argument(
+        '--cfg-options', nargs='+', action=DictAction, metavar='KEY=VALUE', help='overrides, such as expand.r=8'
+    )
+
+
+def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--work-dir', help="where logs and models go (default: work_dirs/ and the config's name)")
+    parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
+    parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by older launchers')
+
+
+def load_config(path: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    try:
+        cfg = Config.fromfile(path)
+        cfg.merge_from_dict(dict(overrides or {}))
+    except Exception as error:  # A config is a program, and can raise anything.
+        raise ExpandError(f'cannot read the config {path}: {type(error).__name__}: {error}') from error
+    if 'model' not in cfg:
+        raise ExpandError(f'{path} has no model')
+    for key, value in cfg.items():
+        looks_like_ours = isinstance(value, Mapping) and 'r' in value and value.get('type') in TYPES
+        if looks_like_ours and 'expand' not in cfg and not _is_used(value, cfg.model):
+            raise ExpandError(f"{path}: the key '{key}' would be ignored. Did you mean 'expand'?")
+    return cfg
+
+
+def enter_scope(cfg: Config) -> None:
+    """Make the config's names resolve, for commands that build things without a Runner."""
+    if cfg.get('default_scope'):
+        init_default_scope(cfg.default_scope)
+
+
+def runner_config(args: argparse.Namespace) -> Config:
+    cfg = load_config(args.config, args.cfg_options)
+    cfg.launcher = args.launcher
+    cfg.work_dir = args.work_dir or cfg.get('work_dir') or str(Path('work_dirs', Path(args.config).stem))
+    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    return cfg
+
+
+def build_runner(cfg: Config) -> Runner:
+    if cfg.get('launcher') == 'pytorch' and get_device() == 'cpu':  # MMEngine's own start-up calls CUDA.
+        torch.distributed.init_process_group('gloo')
+        cfg.model_wrapper_cfg = cfg.get('model_wrapper_cfg') or {
+            'broadcast_buffers': False,
+            'find_unused_parameters': cfg.get('find_unused_parameters', False),
+        }
+        cfg.model_wrapper_cfg.device_ids = None
+    return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+
+
+def _is_used(setting: Any, node: Any) -> bool:
+    children = node.values() if isinstance(node, Mapping) else node if isinstance(node, (list, tuple)) else ()
+    return node == setting or any(_is_used(setting, child) for child in children)

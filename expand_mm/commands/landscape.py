@@ -1,0 +1,78 @@
+"""Draw the training loss around checkpoints, on [-1, 1] along two filter-normalised random directions."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import itertools
+from pathlib import Path
+
+import torch
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.runner import Runner
+
+from ..algebra.keys import find_chains
+from ..analysis.landscape import coordinates, loss_surface, plot_surfaces
+from ..analysis.probing import private_randomness, random_batches
+from ..engine.plain_model import load_plain_model
+from ..errors import ExpandError
+from .common import add_config_arguments, enter_scope, load_config, positive_int
+
+MAX_GRID = 201
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument('checkpoints', nargs='+', type=Path, metavar='CKPT', help='plain, merged or expanded files')
+    parser.add_argument('--grid', type=positive_int, default=21, help=f'points along each axis, 2 to {MAX_GRID}')
+    parser.add_argument('--out', type=Path, default=Path('landscape.png'), help='the grid goes beside it as .csv')
+    parser.add_argument('--batches', type=positive_int, default=4, help='training batches to average over')
+    parser.add_argument('--seed', type=int, default=0, help='picks the batches and the directions')
+    parser.add_argument(
+        '--space',
+        nargs='+',
+        choices=['merged', 'factors'],
+        default=['merged'],
+        help='one for all checkpoints, or one each; merged, the default, is the fair comparison with a plain model',
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    spaces = args.space * len(args.checkpoints) if len(args.space) == 1 else args.space
+    if len(spaces) != len(args.checkpoints):
+        raise ExpandError(f'--space has {len(spaces)} values for {len(args.checkpoints)} checkpoints')
+    if not 2 <= args.grid <= MAX_GRID:
+        raise ExpandError(f'--grid must be from 2 to {MAX_GRID}; got {args.grid}')
+    if args.out.suffix.lower() not in ('.png', '.pdf', '.svg', '.jpg'):
+        raise ExpandError(f'--out must end in .png, .pdf, .svg or .jpg; got {args.out}')
+    cfg = load_config(args.config, args.cfg_options)
+    enter_scope(cfg)
+    loaded = [load_plain_model(cfg, path) for path in args.checkpoints]
+    for path, space, (_, state) in zip(args.checkpoints, spaces, loaded):
+        if space == 'factors' and not find_chains(state):
+            raise ExpandError(f'{path} has no factors: draw it with --space merged')
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    models = [model.to(get_device()) for model, _ in loaded]
+    batches = _fixed_batches(cfg, models[0].data_preprocessor, args.batches, args.seed)
+    surfaces = [
+        loss_surface(model, state if space == 'factors' else {}, batches, args.grid, args.seed)
+        for model, space, (_, state) in zip(models, spaces, loaded)
+    ]
+    titles = [f'{Path(*path.parts[-2:])}\n{space}' for path, space in zip(args.checkpoints, spaces)]
+    plot_surfaces(surfaces, titles, args.out)
+    points = list(itertools.product(coordinates(args.grid).round(6), repeat=2))
+    with open(args.out.with_suffix('.csv'), 'w', newline='', encoding='utf-8') as file:
+        writer = csv.writer(file, lineterminator='\n')
+        writer.writerow(['checkpoint', 'space', 'x', 'y', 'loss'])
+        for path, space, surface in zip(args.checkpoints, spaces, surfaces):
+            writer.writerows([path.absolute(), space, x, y, loss] for (y, x), loss in zip(points, surface.flat))
+    print(f'Wrote {args.out} and {args.out.with_suffix(".csv")}')
+
+
+def _fixed_batches(cfg: Config, preprocessor: torch.nn.Module, count: int, seed: int) -> list[object]:
+    if not cfg.get('train_dataloader'):
+        raise ExpandError('the config has no train_dataloader to take batches from')
+    with private_randomness(seed):
+        loader = Runner.build_dataloader(cfg.train_dataloader, seed=seed)
+        return [preprocessor(batch, True) for batch in random_batches(loader, count)]

@@ -1,0 +1,61 @@
+"""Expand one model of each family that mmdet and mmseg ship, and check its start, its gradients and its merge."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import contextlib
+import csv
+import io
+import logging
+import warnings
+from pathlib import Path
+
+from ..algebra.options import parse_options, suggest
+from ..errors import ExpandError
+from ..stock import installed_libraries
+from ..sweep.family import Verdict, check_family
+from ..sweep.stock_models import families
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('families', nargs='*', help='such as mmdet/yolox, or mmseg for all of its own (default: all)')
+    parser.add_argument('--type', default='CK+FC')
+    parser.add_argument('-r', type=float, default=4)
+    parser.add_argument('--out', type=Path, default=Path('work_dirs/sweep.csv'), help='a row for each family')
+
+
+def run(args: argparse.Namespace) -> None:
+    setting = {'type': args.type, 'r': args.r}
+    parse_options(setting)
+    known = [f'{library}/{family}' for library in installed_libraries() for family in families(library)]
+    for name in args.families:
+        if name not in known and name not in installed_libraries():
+            raise ExpandError(f'{name} is not a family. {suggest(name, known)}')
+    chosen = [name for name in known if not args.families or {name, name.split('/')[0]} & set(args.families)]
+    counts: collections.Counter[str] = collections.Counter()
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    with open(args.out, 'w', newline='', encoding='utf-8', buffering=1) as file:
+        writer = csv.writer(file, lineterminator='\n')
+        writer.writerow(Verdict._fields)
+        for index, name in enumerate(chosen, 1):
+            library, family = name.split('/')
+            with _quiet():
+                verdict = check_family(library, family, setting)
+            writer.writerow(verdict)
+            counts[verdict.status] += 1
+            print(f'[{index}/{len(chosen)}] {name}: {verdict.status}: {verdict.detail}', flush=True)
+    print(', '.join(f'{count} {status}' for status, count in counts.items()) + f'; rows in {args.out}')
+    if counts['FAILED']:
+        raise ExpandError(f'{counts["FAILED"]} families failed')
+
+
+def _quiet() -> contextlib.ExitStack:
+    """Without a log file, ``init_weights`` prints every parameter."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(warnings.catch_warnings())
+    warnings.simplefilter('ignore')
+    stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+    logging.disable(logging.WARNING)
+    stack.callback(logging.disable, logging.NOTSET)
+    return stack

@@ -1,0 +1,72 @@
+"""Evaluate a merged or unmerged checkpoint, with the plain or the expanded config."""
+
+from __future__ import annotations
+
+import argparse
+
+from mmengine.config import Config
+from mmengine.evaluator import BaseMetric
+
+from ..errors import ExpandError
+from .common import add_config_arguments, add_runner_arguments, build_runner, runner_config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument('checkpoint')
+    add_runner_arguments(parser)
+    parser.add_argument('--out', help='save the predictions: a .pkl file for mmdet, a folder of masks for mmseg')
+    parser.add_argument('--show', action='store_true', help='show the predictions in a window')
+    parser.add_argument('--show-dir', help='save pictures of the predictions there')
+    parser.add_argument('--wait-time', type=float, default=2, help='seconds that --show gives each picture')
+    parser.add_argument('--tta', action='store_true', help="use the config's tta_model and tta_pipeline")
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = runner_config(args)
+    cfg.load_from, cfg.resume = args.checkpoint, False
+    segments = 'decode_head' in str(cfg.model)
+    if args.show or args.show_dir:
+        _draw_predictions(cfg, args, segments)
+    if args.tta:
+        _augment(cfg)
+    if args.out and not segments and not args.out.endswith(('.pkl', '.pickle')):
+        raise ExpandError(f'--out must end in .pkl for a detector; got {args.out}')
+    runner = build_runner(cfg)
+    if args.out:
+        runner.test_evaluator.metrics.append(_writer(args.out, segments, runner.test_evaluator.dataset_meta))
+    runner.test()
+
+
+def _writer(out: str, segments: bool, dataset_meta: dict) -> BaseMetric:
+    if segments:
+        from mmseg.evaluation import IoUMetric
+
+        writer = IoUMetric(output_dir=out, format_only=True)
+    else:
+        from mmdet.evaluation import DumpDetResults
+
+        writer = DumpDetResults(out_file_path=out)
+    writer.dataset_meta = dataset_meta
+    return writer
+
+
+def _draw_predictions(cfg: Config, args: argparse.Namespace, segments: bool) -> None:
+    hook = cfg.get('default_hooks', {}).get('visualization')
+    if hook is None:
+        raise ExpandError('--show and --show-dir need default_hooks.visualization in the config')
+    hook.update(draw=True, show=args.show, wait_time=args.wait_time)
+    if args.show_dir and segments:
+        cfg.visualizer.save_dir = args.show_dir
+    elif args.show_dir:
+        hook.test_out_dir = args.show_dir
+
+
+def _augment(cfg: Config) -> None:
+    if 'tta_model' not in cfg or 'tta_pipeline' not in cfg:
+        raise ExpandError('--tta needs tta_model and tta_pipeline in the config')
+    cfg.model = {**cfg.tta_model, 'module': cfg.model}
+    dataset = cfg.test_dataloader.dataset
+    while 'dataset' in dataset:
+        dataset = dataset.dataset
+    dataset.pipeline = cfg.tta_pipeline

@@ -1,0 +1,1 @@
+"""Training plain against expanded configs over paired seeds."""

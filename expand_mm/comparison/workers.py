@@ -1,0 +1,43 @@
+"""Running a comparison's jobs side by side, each in a process of its own."""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+import sys
+from collections.abc import Sequence
+from multiprocessing.connection import wait
+from typing import Any
+
+import torch
+from mmengine.utils import ProgressBar
+
+from .runs import Run, execute
+
+
+def run_all(runs: Sequence[Run], split: str, jobs: int, threads: int, scope: str | None) -> None:
+    """Execute the runs that have not finished. One that fails or is killed does not stop the others."""
+    waiting = [run for run in runs if not run.is_finished(split)]
+    print(f'{len(runs)} runs, {len(runs) - len(waiting)} of them already finished', flush=True)
+    if not waiting:
+        return
+    # A fork server imports the libraries once, but CUDA does not survive a fork.
+    context: Any = multiprocessing.get_context('spawn' if torch.cuda.is_available() else 'forkserver')
+    context.set_forkserver_preload(['expand_mm', 'torch._dynamo', f'{scope}.models', f'{scope}.engine'])
+    progress = ProgressBar(len(waiting))
+    active: dict[int, Any] = {}
+    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        while waiting or active:
+            while waiting and len(active) < jobs:
+                process = context.Process(target=execute, args=(waiting.pop(0), split, threads))
+                process.start()
+                active[process.sentinel] = process
+            for sentinel in wait(list(active)):
+                active.pop(sentinel).join()  # type: ignore[arg-type]
+                progress.update()
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        for process in active.values():
+            process.kill()
+    print()

@@ -1,0 +1,1 @@
+"""Checking the expansion on the models that mmdet and mmseg ship."""

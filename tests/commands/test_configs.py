@@ -1,0 +1,113 @@
+"""The shipped configs, and the forms that users' own take."""
+
+import json
+import shutil
+
+import mmengine
+import numpy as np
+import pytest
+from mmengine.config import Config
+from mmengine.registry import MODELS, init_default_scope
+from PIL import Image
+from runs import CK, ROOT, cli, config, python, weights, write
+
+from expand_mm.engine.config_keys import plain_config
+
+EXPANDED = sorted(ROOT.glob('configs/*/*_ck.py'))
+SERIAL = ('batch_size=2', 'num_workers=0', 'persistent_workers=False')
+
+
+@pytest.mark.parametrize('path', EXPANDED, ids=lambda path: f'{path.parent.name}/{path.stem}')
+def test_each_variant_is_its_base_and_one_key(path, capsys):
+    base = Config.fromfile(str(path).replace('_ck.py', '.py')).to_dict()
+    assert Config.fromfile(path).to_dict() == dict(base, expand=CK)
+    cli('plan', path)
+    assert 'CK r=4' in capsys.readouterr().out
+
+
+def test_yolo_lite_has_its_published_size_and_keeps_the_plugin_in_its_plain_config():
+    cfg = Config.fromfile(ROOT / 'configs/voc/yolo_lite_ck.py')
+    init_default_scope('mmdet')
+    assert sum(parameter.numel() for parameter in MODELS.build(cfg.model).parameters()) == 572_317
+    assert plain_config(cfg)['custom_imports'] == dict(imports=['expand_mm'])
+
+
+def test_a_stock_model_with_stock_keys_loses_the_import():
+    imports = dict(imports=['mine', 'expand_mm'])
+    plain = plain_config(Config(dict(model=dict(type='RetinaNet'), expand=CK, custom_imports=imports)))
+    assert plain['custom_imports'] == dict(imports=['mine'])
+
+
+@pytest.mark.parametrize('suffix', ['yaml', 'json'])
+def test_yaml_and_json(suffix, data, tmp_path):
+    content = json.loads(json.dumps(config('segmentor', data, expand=CK).to_dict()))  # Neither format has tuples.
+    mmengine.dump(content, tmp_path / f'config.{suffix}')
+    cli('train', tmp_path / f'config.{suffix}', '--work-dir', tmp_path, '--cfg-options', 'expand.max_params=2e9')
+    assert 'decode_head.conv_seg.weight' in weights(tmp_path / 'final_merged.pth')
+
+
+def test_pure_python_config(data, tmp_path):
+    path = write(config('segmentor', data, expand=CK, model__backbone__expand=dict(type='CL')), tmp_path / 'lazy.py')
+    text = path.read_text().replace("type='UNet'", 'type=UNet').replace("type='IoUMetric'", 'type=IoUMetric')
+    path.write_text(f'from mmseg.evaluation import IoUMetric\nfrom mmseg.models import UNet\n{text}')
+    assert 'CL r=4' in python('tools/train.py', path, '--work-dir', tmp_path / 'run').stdout
+    cli('test', tmp_path / 'run/final_merged.py', tmp_path / 'run/final_merged.pth', '--work-dir', tmp_path / 'test')
+    assert 'mPrecision' in next(tmp_path.glob('test/*/*.json')).read_text()
+
+
+def test_mmdet_base_with_a_key_on_a_part(tmp_path, capsys):
+    path = tmp_path / 'mine.py'
+    path.write_text(
+        "_base_ = 'mmdet::yolox/yolox_nano_8xb8-300e_coco.py'\n"
+        "expand = dict(type='CK', r=4)\n"
+        "model = dict(backbone=dict(expand=dict(type='CL', r=2)), neck=dict(expand=None))\n"
+    )
+    cli('plan', path)
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ('CL r=2', 'CK r=4', 'model.neck.expand is None'))
+
+
+@pytest.mark.parametrize(
+    ('text', 'message'),
+    [
+        ("model = dict(type='X')\nexpnad = dict(type='CK', r=4)", "'expnad' would be ignored"),
+        ("model = dict(type='X')", 'has no expand key'),
+        ('expand = dict(', 'cannot read the config .*SyntaxError'),
+        ('expand = dict()', 'has no model'),
+    ],
+)
+def test_unusable_configs(text, message, tmp_path):
+    (tmp_path / 'bad.py').write_text(text)
+    with pytest.raises(SystemExit, match=message):
+        cli('plan', tmp_path / 'bad.py')
+
+
+@pytest.mark.parametrize('name', ['yolo_lite', 'yolox_nano', 'rtmdet_tiny'])
+def test_voc_configs_train_and_evaluate(name, data, tmp_path, monkeypatch):
+    for year in ('VOC2007', 'VOC2012'):
+        folder = shutil.copytree(data / 'VOCdevkit/VOC2007', tmp_path / 'data/VOCdevkit' / year)
+        for path in folder.glob('Annotations/*.xml'):
+            path.write_text(path.read_text().replace('ring', 'cat').replace('square', 'car').replace('triangle', 'bus'))
+        for split in ('trainval', 'test'):
+            (folder / f'ImageSets/Main/{split}.txt').write_text('000000\n')
+    monkeypatch.chdir(tmp_path)
+    small = [f'{loader}_dataloader.{option}' for loader in ('train', 'val') for option in SERIAL]
+    quick = ['train_cfg.max_epochs=1', 'train_cfg.val_interval=1', 'train_cfg.dynamic_intervals=None']
+    cli('train', ROOT / f'configs/voc/{name}_ck.py', '--cfg-options', 'model.backbone.init_cfg=None', *small, *quick)
+    work_dir = tmp_path / f'work_dirs/{name}_ck'
+    assert 'pascal_voc/mPrecision' in next(work_dir.glob('*/*.log')).read_text()
+    MODELS.build(Config.fromfile(work_dir / 'final_merged.py').model).load_state_dict(
+        weights(work_dir / 'final_merged.pth')
+    )
+
+
+def test_cityscapes_labels(tmp_path, capsys):
+    city = tmp_path / 'gtFine/val/ulm'
+    city.mkdir(parents=True)
+    Image.fromarray(np.array([[0, 7, 9, 26, 33]], dtype=np.uint8)).save(city / 'a_gtFine_labelIds.png')
+    for written in (1, 0):
+        cli('cityscapes-labels', tmp_path)
+        assert f'Wrote {written} label files' in capsys.readouterr().out
+    assert np.asarray(Image.open(city / 'a_gtFine_labelTrainIds.png')).tolist() == [[255, 0, 255, 13, 18]]
+    with pytest.raises(SystemExit, match='has no gtFine'):
+        cli('cityscapes-labels', city)

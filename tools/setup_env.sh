@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Build the whole environment in FOLDER, from conda-forge's binaries or with pip alone.
+# usage: setup_env.sh FOLDER [auto|pip]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+folder=$1
+case $folder in /*) ;; *) folder=$PWD/$folder ;; esac
+conda=
+if [ "${2:-auto}" = auto ]; then
+  conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+fi
+
+# The stamp is written last and describes this script, so an interrupted, moved or outdated set-up starts again.
+stamp=$folder/.expand_mm_ready
+recipe="$(cat tools/setup_env.sh pyproject.toml setup.py | cksum) $folder"
+if [ "$(cat "$stamp" 2>/dev/null)" = "$recipe" ]; then
+  exit 0
+fi
+claim=$folder.expand_mm
+if [ -e "$folder" ] && [ ! -e "$claim" ]; then
+  echo "$folder exists and this script did not make it. Move it away, or install into it as the README says." >&2
+  exit 1
+fi
+touch "$claim"
+rm -rf "$folder"
+
+pip=("$folder/bin/python" -m pip install --quiet)
+pins=('setuptools<80')
+if [ -n "$conda" ]; then
+  echo "Installing prebuilt torch and mmcv from conda-forge with $(basename "$conda"): about two minutes."
+  pins+=('numpy<2')
+  "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+    python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' mmengine=0.10.7 pip "${pins[@]}"
+  "${pip[@]}" "${pins[@]}" opencv-python-headless
+else
+  echo "Building mmcv from source with pip: 12 to 30 minutes on 2 cores. It needs a C++ compiler and Python 3.10 or 3.11."
+  "${PYTHON:-python3}" -m venv "$folder"
+  "${pip[@]}" "${pins[@]}" torch==2.13.0 ninja wheel mmengine==0.10.7
+  # A cached wheel may have been built against another torch.
+  PATH=$folder/bin:$PATH "${pip[@]}" "${pins[@]}" --no-build-isolation --no-cache-dir mmcv==2.1.0
+  # mmengine asks for the OpenCV that needs a desktop's libraries.
+  "$folder/bin/python" -m pip uninstall --quiet --yes opencv-python
+  "${pip[@]}" "${pins[@]}" opencv-python-headless
+fi
+"${pip[@]}" "${pins[@]}" mmdet==3.3.0 mmsegmentation==1.2.2 pycocotools ftfy regex \
+  pytest pytest-xdist hypothesis ruff==0.17.8 mypy==2.5.0
+"${pip[@]}" --no-deps --no-build-isolation --editable .
+"$folder/bin/python" -c 'import mmcv.ops, mmdet.models, mmseg.models, expand_mm'
+echo "$recipe" > "$stamp"
