@@ -30,6 +30,7 @@ def config(task, data, **overrides):
     cfg.update(randomness=dict(seed=1), param_scheduler=None, log_level='INFO')
     cfg['default_hooks']['checkpoint'].update(interval=1 if task == 'detector' else 2, max_keep_ckpts=-1)
     cfg['train_cfg'].update(dict(max_epochs=1) if task == 'detector' else dict(max_iters=4))
+    cfg['visualizer']['name'] = f'visualizer{next(_names)}'  # MMEngine keeps one of each name for the process.
     cfg = Config(cfg, format_python_code=False)
     cfg.merge_from_dict({key.replace('__', '.'): value for key, value in overrides.items()})
     return cfg

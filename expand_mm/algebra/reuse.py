@@ -39,7 +39,7 @@ def shared_product(factors: Sequence[Tensor]) -> Tensor:
     """The product, composed once per forward pass of the model even if the layer runs many times."""
     products = {} if _current.products is None else _current.products
     # The grad mode is in the key: a product from the no-grad pass of `with_cp` would cut the gradients.
-    key = (torch.is_grad_enabled(), *_state(factors))
+    key = (torch.is_grad_enabled(), *map(id, factors), *_state(factors))
     if key not in products:
         # Non-reentrant checkpointing counts saved tensors, and recomputes outside the pass.
         with torch.autograd.graph.saved_tensors_hooks(_same, _same):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 
+from mmengine.config import ConfigDict
 from mmengine.registry import MODELS
 
 from ..algebra.plan import make_plan
-from ..engine.config_keys import split_model_config, top_level_settings
+from ..engine.config_keys import plain_config, split_model_config, top_level_settings
 from ..errors import ExpandError
 from .common import add_config_arguments as add_arguments
 from .common import enter_scope, load_config
@@ -18,8 +19,7 @@ __all__ = ['add_arguments', 'run']
 def run(args: argparse.Namespace) -> None:
     cfg = load_config(args.config, args.cfg_options)
     enter_scope(cfg)
-    model, settings = split_model_config(cfg.model)
-    settings = {**top_level_settings(cfg), **settings}
+    settings = {**top_level_settings(cfg), **split_model_config(cfg.model)[1]}
     if not any(setting.options for setting in settings.values()):
         raise ExpandError(f"{args.config} has no expand key. Add expand = dict(type='CK', r=4)")
-    print(make_plan(MODELS.build(model), settings).table())
+    print(make_plan(MODELS.build(ConfigDict(plain_config(cfg)['model'])), settings).table())

@@ -76,7 +76,10 @@ def check_merge(plain: nn.Module, model: Any, batch: Any) -> None:
         for layer in expanded_layers(model).values():
             for factor in layer.factors():
                 factor[0] += torch.randn(factor.shape[1:], generator=generator) * factor[0].abs().mean() * 0.1
+    buffers = [buffer.clone() for buffer in model.buffers()]
     expected = _outputs(model, batch)
+    for buffer, before in zip(model.buffers(), buffers):  # Some losses keep running counts.
+        buffer.copy_(before)
     state = merge(model).state_dict()
     if list(state) != list(plain.state_dict()):
         raise Mismatch('the merged keys differ from the plain ones')
@@ -88,6 +91,8 @@ def check_merge(plain: nn.Module, model: Any, batch: Any) -> None:
 @torch.no_grad()
 def _outputs(model: Any, batch: Any) -> list[Tensor]:
     """The features and every loss. Batch statistics of two images would blow rounding errors up, so they are off."""
+    if batch is None:
+        return []
     for module in model.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.eval()

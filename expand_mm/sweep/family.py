@@ -15,15 +15,19 @@ from mmengine.registry import init_default_scope
 from ..algebra.model import expanded_layers
 from ..errors import ExpandError
 from . import checks
-from .stock_models import candidates, random_batch, small_model_config
+from .stock_models import SIZE, candidates, random_batch, small_model_config
 
 ATTEMPTS = 2
-# Whether the model is narrowed, and the size of its input.
-SHAPES = ((True, 128), (True, 256), (False, 128))
+# Whether the model is narrowed, and its input size. The large size is tried if the other was too small.
+SHAPES = ((True, SIZE), (True, 416), (False, SIZE), (False, 416))
 
 
 class Verdict(NamedTuple):
-    """``status`` is passed, refused, FAILED, or 'not run' when the plain model itself cannot take a step here."""
+    """What the checks found.
+
+    ``status`` is 'passed', 'refused' or 'FAILED'; 'partly checked' if the plain model builds but takes
+    no step on the sweep's batch, so that only the start and the merged keys are checked; or 'not built'.
+    """
 
     family: str
     config: str
@@ -32,46 +36,67 @@ class Verdict(NamedTuple):
 
 
 def check_family(library: str, family: str, setting: Mapping[str, Any]) -> Verdict:
-    """Try the family's smallest configs in each shape until one runs."""
-    verdicts = []
+    """Try the family's smallest configs in each shape until one takes a step, or else take one that builds."""
+    init_default_scope(library)
+    attempts: list[_Attempt] = []
     for path in itertools.islice(candidates(library, family), ATTEMPTS):
         for narrow, size in SHAPES:
-            # At full width, FC would grow a two-stage head past a billion parameters.
-            own = setting if narrow else {**setting, 'type': setting['type'].upper().removesuffix('+FC')}
-            name = f'{path.name} ({"narrowed" if narrow else "full width"}, {own["type"]})'
-            verdicts.append(Verdict(f'{library}/{family}', name, *check_config(library, path, own, narrow, size)))
-            if verdicts[-1].status != 'not run':
-                return verdicts[-1]
-    return verdicts[len(SHAPES) - 1]
+            if size > SIZE and 'small' not in attempts[-1].obstacle:
+                continue
+            attempts = [attempt for attempt in attempts if attempt is _best(attempts)]
+            attempts.append(_Attempt(library, path, narrow, size))
+            if not attempts[-1].obstacle:
+                return attempts[-1].verdict(f'{library}/{family}', setting)
+    return _best(attempts).verdict(f'{library}/{family}', setting)
 
 
-def check_config(library: str, path: Path, setting: Mapping[str, Any], narrow: bool, size: int) -> tuple[str, str]:
-    init_default_scope(library)
-    try:
-        cfg = Config.fromfile(path)
-        batch = random_batch(library, size, masks="'with_mask': True" in str(cfg.get('train_dataloader')))
-        config = small_model_config(cfg, narrow, size)
-        plain = checks.build(config)
-        start = copy.deepcopy(plain.state_dict())
-        checks.wake(plain)
-        awake = copy.deepcopy(plain.state_dict())
-        reached = checks.layers_with_gradient(plain, batch)
-    except Exception as error:
-        return 'not run', f'the plain model does not build or take a step: {_one_line(error)}'
-    if not reached:
-        return 'not run', 'the plain model gets no finite gradient'
-    try:
-        model = checks.build(config, setting)
-        checks.check_start(start, model)
-        model.load_state_dict(awake)
+class _Attempt:
+    """A plain model, built and stepped as far as it goes. ``obstacle`` says what stopped it."""
+
+    def __init__(self, library: str, path: Path, narrow: bool, size: int) -> None:
+        self.path, self.narrow, self.obstacle = path, narrow, ''
+        self.plain: Any = None
+        try:
+            cfg = Config.fromfile(path)
+            self.batch = random_batch(library, size, masks="'with_mask': True" in str(cfg.get('train_dataloader')))
+            self.config = small_model_config(cfg, narrow, size)
+            self.plain = checks.build(self.config)
+            self.start = copy.deepcopy(self.plain.state_dict())
+            checks.wake(self.plain)
+            self.awake = copy.deepcopy(self.plain.state_dict())
+            self.reached = checks.layers_with_gradient(self.plain, self.batch)
+            self.obstacle = '' if self.reached else 'no finite gradient'
+        except Exception as error:
+            self.obstacle = _one_line(error)
+
+    def verdict(self, family: str, setting: Mapping[str, Any]) -> Verdict:
+        if not self.narrow:  # At full width, FC would grow a two-stage head past a billion parameters.
+            setting = {**setting, 'type': setting['type'].upper().removesuffix('+FC')}
+        name = f'{self.path.name} ({"narrowed" if self.narrow else "full width"}, {setting["type"]})'
+        if self.plain is None:
+            return Verdict(family, self.path.name, 'not built', self.obstacle)
+        try:
+            return Verdict(family, name, *self._check(setting))
+        except ExpandError as error:
+            return Verdict(family, name, 'refused', _one_line(error))
+        except Exception as error:
+            return Verdict(family, name, 'FAILED', _one_line(error))
+
+    def _check(self, setting: Mapping[str, Any]) -> tuple[str, str]:
+        model = checks.build(self.config, setting)
+        checks.check_start(self.start, model)
+        model.load_state_dict(self.awake)
         layers = expanded_layers(model).keys()
-        checks.check_gradients(model, batch, reached & layers)
-        checks.check_merge(plain, model, batch)
-    except ExpandError as error:
-        return 'refused', _one_line(error)
-    except Exception as error:
-        return 'FAILED', _one_line(error)
-    return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(reached & layers)}, as in the plain model'
+        if self.obstacle:
+            checks.check_merge(self.plain, model, batch=None)
+            return 'partly checked', f'the plain model takes no step: {self.obstacle}'
+        checks.check_gradients(model, self.batch, self.reached & layers)
+        checks.check_merge(self.plain, model, self.batch)
+        return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(self.reached & layers)}, as when plain'
+
+
+def _best(attempts: list[_Attempt]) -> _Attempt:
+    return next((attempt for attempt in attempts if attempt.plain is not None), attempts[0])
 
 
 def _one_line(error: Exception) -> str:

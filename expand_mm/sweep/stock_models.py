@@ -58,7 +58,9 @@ def _shrink(node: Any, narrow: bool, size: int) -> Any:
         return node
     node = {key: _shrink(value, narrow, size) for key, value in node.items() if key not in DOWNLOADS}
     kind = type_name(node)
-    if type_name(node.get('init_cfg')).startswith('Pretrained'):
+    if isinstance(node.get('teacher_config'), str):  # relative to a checkout of mmdet
+        node['teacher_config'] = str(stock_path('mmdet', node['teacher_config']))
+    if 'checkpoint' in str(node.get('init_cfg')):
         node['init_cfg'] = None
     if 'img_size' in node:
         node['img_size'] = (size, size)

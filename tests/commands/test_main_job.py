@@ -131,7 +131,7 @@ def test_coco_format_goes_through_the_stock_metric(data, tmp_path):
 def test_importing_the_plugin_changes_nothing(data, tmp_path):
     cfg = config('segmentor', data, custom_hooks=EMA, train_dataloader__sampler__shuffle=True)
     for key in ('custom_imports', 'precision_recall', 'channels_last'):
-        del cfg[key]
+        cfg.pop(key)
     path = write(cfg, tmp_path / 'plain.py')
     python(stock_path('mmseg', 'tools/train.py'), path, '--work-dir', tmp_path / 'stock', without=['expand_mm'])
     cli('train', path, '--work-dir', tmp_path / 'ours')

@@ -1,10 +1,9 @@
 """A quick, varied dozen of the stock families."""
 
 import pytest
-import torch
 from runs import cli
 
-from expand_mm.algebra import layer
+from expand_mm.algebra import layer, model
 from expand_mm.sweep.family import check_family
 
 SETTING = dict(type='CK+FC', r=4)
@@ -31,8 +30,7 @@ def test_family(family):
 
 
 def test_a_wrong_merge_fails_the_sweep(monkeypatch, tmp_path):
-    uninstall = layer._uninstall
-    monkeypatch.setattr(layer, '_uninstall', lambda module, weight: uninstall(module, torch.flip(weight, [-1])))
+    monkeypatch.setattr(model, 'merge_layer', lambda each: layer._uninstall(each, each.weight.detach().flip(-1)))
     with pytest.raises(SystemExit, match='1 families failed'):
         cli('sweep', 'mmseg/unet', '--out', tmp_path / 'rows.csv')
     assert 'after the merge is off' in (tmp_path / 'rows.csv').read_text()

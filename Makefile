@@ -1,0 +1,29 @@
+VENV ?= .venv
+STACK ?= auto
+BIN = $(VENV)/bin
+
+.PHONY: env demo test test-current lint bench sweep
+
+env:
+	@tools/setup_env.sh $(VENV) $(STACK)
+
+demo: env
+	$(BIN)/python -m expand_mm demo
+
+test: env
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# The same tests on current torch, with mmcv built from source.
+test-current:
+	$(MAKE) test VENV=.venv-current STACK=pip
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: env
+	$(BIN)/python -m benchmarks.targets
+
+sweep: env
+	$(BIN)/python -m expand_mm sweep
