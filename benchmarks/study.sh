@@ -27,7 +27,7 @@ for study in "${@:2}"; do
     grid) compare $config.py "${choose[@]}" 1 2 $more --lrs $grid ;;
     main) compare $config.py "${both[@]}" --expand CK init=paper --expand CL init=paper "${report[@]}" 13 14 ;;
     quarter) compare $config.py "${both[@]}" "${report[@]}" --lrs $quarter ;;
-    adamw_grid) compare ${config}_adamw.py "${choose[@]}" --lrs 0.0025 0.005 0.01 0.02 ;;
+    adamw_grid) compare ${config}_adamw.py "${choose[@]}" --lrs 0.0025 0.005 0.01 0.02 0.04 ;;
     adamw) compare ${config}_adamw.py "${both[@]}" "${report[@]}" ;;
     finetune)
       start=$folder/start/start.pth

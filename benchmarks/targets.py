@@ -21,43 +21,30 @@ Rows = Iterator[list[str]]
 
 def step_rows(load: Workload, args: argparse.Namespace) -> Rows:
     arm = functools.partial(Arm, load, args.device, args.amp)
-    arms = {
-        f'{scheme}/{last}': arm(scheme, channels_last=last) for scheme in (None, *SCHEMES) for last in (False, True)
-    }
-    rounds = max(3, args.rounds // 4) if load.whole else args.rounds
-    took = medians({name: each.train for name, each in arms.items()}, rounds, args.device)
+    shipped = {scheme or 'plain': arm(scheme, channels_last=True) for scheme in (None, *SCHEMES)}
+    steps = {name: each.train for name, each in shipped.items()}
 
-    def row(measure: str, layout: bool, base: bool) -> list[str]:
-        ratios = [f'{took[f"{scheme}/{layout}"] / took[f"None/{base}"]:.2f}' for scheme in SCHEMES]
-        return [str(load), measure, *ratios, f'{took[f"None/{base}"] * 1000:.0f} ms']
+    def row(measure: str, took: dict[str, float], base: str = 'plain', prefix: str = '') -> list[str]:
+        ratios = [f'{took[prefix + scheme] / took[base]:.2f}' for scheme in SCHEMES]
+        return [str(load), measure, *ratios, f'{took[base] * 1000:.0f} ms']
 
-    yield row('step, both in the stock layout', False, False)
-    yield row('step, both channels-last', True, True)
-    yield row('step as shipped, over stock', True, False)
-    yield [str(load), 'channels-last alone, over stock', '', '', f'{took["None/True"] / took["None/False"]:.2f}']
+    if load.whole:  # These steps take seconds.
+        yield row('train_step, both channels-last', medians(steps, max(3, args.rounds // 3), args.device))
+        return
+    stock = {f'stock {scheme or "plain"}': arm(scheme).train for scheme in (None, *SCHEMES)}
+    took = medians({**steps, **stock}, args.rounds, args.device)
+    yield row('step, both in the stock layout', took, 'stock plain', 'stock ')
+    yield row('step, both channels-last', took)
+    yield row('step as shipped, over stock', took, 'stock plain')
+    yield [str(load), 'channels-last alone, over stock', '', '', f'{took["plain"] / took["stock plain"]:.2f}']
 
-    shipped = {scheme: arms[f'{scheme}/True'] for scheme in (None, *SCHEMES)}
-    plain = peak_bytes(shipped[None])
+    took = medians({'chain': arm('CL', literal=True).train, 'CL': stock['stock CL']}, 3, args.device)
+    yield [str(load), 'speed-up over the literal chain', '', f'{took["chain"] / took["CL"]:.1f}', '']
+    plain = peak_bytes(shipped['plain'])
     peaks = [f'{(peak_bytes(shipped[scheme]) - shipped[scheme].factor_bytes()) / plain:.2f}' for scheme in SCHEMES]
     yield [str(load), 'peak memory, less the factors', *peaks, f'{plain / 1e6:.0f} MB']
-    took = medians({str(scheme): each.infer for scheme, each in shipped.items()}, 2 * rounds, args.device)
-    ratios = [f'{took[scheme] / took["None"]:.2f}' for scheme in SCHEMES]
-    yield [str(load), 'inference, unmerged', *ratios, f'{took["None"] * 1000:.0f} ms']
-
-    if not load.whole:
-        steps = {
-            'chain': arm('CL', literal=True).train,
-            **{last: arms[f'CL/{last}'].train for last in ('False', 'True')},
-        }
-        took = medians(steps, max(3, args.rounds // 5), args.device)
-        for measure, last in (('stock layout', 'False'), ('as shipped', 'True')):
-            yield [
-                str(load),
-                f'speed-up over the literal chain, {measure}',
-                '',
-                f'{took["chain"] / took[last]:.1f}',
-                '',
-            ]
+    inference = {name: each.infer for name, each in shipped.items()}
+    yield row('inference, unmerged', medians(inference, 2 * args.rounds, args.device))
 
 
 def expansion_rows() -> Rows:
@@ -76,7 +63,7 @@ def main() -> None:
     loads = {load.name: load for load in (YOLO_LITE, UNET, YOLOX, RTMDET)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--models', nargs='+', choices=list(loads), default=list(loads))
-    args = parse_arguments(parser, rounds=20)
+    args = parse_arguments(parser, rounds=12)
     rows = [['model', 'measure', *SCHEMES, 'plain']]
     for name in args.models:
         print(f'Timing {name}', flush=True)

@@ -6,6 +6,7 @@ import argparse
 import logging
 import platform
 import time
+import warnings
 from collections.abc import Mapping
 from statistics import median
 
@@ -23,6 +24,7 @@ def parse_arguments(parser: argparse.ArgumentParser, rounds: int) -> argparse.Na
     if args.device == 'cuda' and not torch.cuda.is_available():
         parser.error('--device cuda: torch finds no GPU')
     logging.disable(logging.WARNING)
+    warnings.simplefilter('ignore')
     name = torch.cuda.get_device_name() if args.device == 'cuda' else f'{platform.machine()} CPU'
     print(f'{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, autocast {args.amp}\n', flush=True)
     return args

@@ -1,4 +1,4 @@
-# Half as wide as unet.py, and a fifth as long: quick enough to compare over many seeds.
+# Half as wide as unet.py, and a third as long: quick enough to compare over many seeds.
 _base_ = 'unet.py'
 
 model = dict(backbone=dict(base_channels=8), decode_head=dict(in_channels=8, channels=8))

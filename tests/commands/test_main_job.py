@@ -64,6 +64,7 @@ def test_our_script_saves_predictions_and_pictures(job, tmp_path):
         tmp_path / 'pictures',
         '--cfg-options',
         'default_hooks.visualization.interval=1',
+        f'visualizer.name={tmp_path.name}',
     ]
     cli('test', job.folder / 'merged.py', job.folder / 'merged.pth', '--work-dir', tmp_path, *options)
     assert len(mmengine.load(out)) == 4 if job.task == 'detector' else len(list(out.glob('*.png'))) == 2
