@@ -22,4 +22,8 @@ def run(args: argparse.Namespace) -> None:
     settings = {**top_level_settings(cfg), **split_model_config(cfg.model)[1]}
     if not any(setting.options for setting in settings.values()):
         raise ExpandError(f"{args.config} has no expand key. Add expand = dict(type='CK', r=4)")
-    print(make_plan(MODELS.build(ConfigDict(plain_config(cfg)['model'])), settings).table())
+    try:
+        model = MODELS.build(ConfigDict(plain_config(cfg)['model']))
+    except Exception as error:
+        raise ExpandError(f'cannot build the model of {args.config}: {type(error).__name__}: {error}') from error
+    print(make_plan(model, settings).table())

@@ -59,6 +59,7 @@ def plain_config(cfg: Config) -> dict[str, Any]:
     """The config of the original architecture, which needs the plugin only if it names one of its classes."""
     plain = cfg.to_dict()
     plain.pop('expand', None)
+    plain.pop('work_dir', None)  # Training this config must not overwrite the run that it came from.
     model, _ = split_model_config(plain['model'])
     while type_name(model) in BUILDERS:
         handed_on = {name: model[name] for name in ('data_preprocessor', '_scope_') if name in model}

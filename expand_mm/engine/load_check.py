@@ -31,7 +31,7 @@ class LoadCheck(Hook):
             isinstance(loop, BaseLoop) for loop in (runner._val_loop, runner._test_loop)
         )
         modules = {_unwrapped(name): module for name, module in model.named_modules(remove_duplicate=False)}
-        state = checkpoint.get('state_dict', checkpoint)
+        state, saved = checkpoint.get('state_dict', checkpoint), training.record_of(checkpoint).get('layers', {})
         for prefix, keys in find_chains(state).items():
             name = _unwrapped(prefix.removesuffix('.'))
             layer = modules.get(name)
@@ -39,9 +39,14 @@ class LoadCheck(Hook):
                 continue
             if is_nonlinear(keys[0]) and (scoring or not isinstance(layer, Expanded)):
                 raise ExpandError(f'{self.filename}: {cannot_merge(name)}')
-            if not isinstance(layer, Expanded):
+            if not isinstance(layer, Expanded) or (_needs_frames(layer, saved) and not is_nonlinear(keys[0])):
                 factors = [state.pop(key) for key in keys]
                 state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
+
+
+def _needs_frames(layer: Expanded, saved: dict[str, str]) -> bool:
+    """Factors from the paper's init have the right shapes, but not the frames that our learning rates assume."""
+    return layer.expansion.init == 'preserve' and 'init=paper' in saved.get(layer.expansion.name, '')
 
 
 def _unwrapped(name: str) -> str:

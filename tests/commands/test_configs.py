@@ -72,6 +72,7 @@ def test_mmdet_base_with_a_key_on_a_part(tmp_path, capsys):
     [
         ("model = dict(type='X')\nexpnad = dict(type='CK', r=4)", "'expnad' would be ignored"),
         ("model = dict(type='X')", 'has no expand key'),
+        ("model = dict(type='X')\nexpand = dict()", 'cannot build the model .*X is not in'),
         ('expand = dict(', 'cannot read the config .*SyntaxError'),
         ('expand = dict()', 'has no model'),
     ],

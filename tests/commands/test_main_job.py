@@ -91,6 +91,7 @@ def test_merged_file_serves_the_inference_apis(job, data):
 def test_plain_config_is_the_original_one(job, data):
     plain = Config.fromfile(job.folder / 'merged.py')
     assert 'expand' not in plain
+    assert 'work_dir' not in plain
     assert plain.model == config(job.task, data).model
 
 

@@ -37,6 +37,15 @@ def test_load_from_any_file_into_any_setting(source, setting, files, data, tmp_p
     assert 'do not match' not in next(tmp_path.glob('*/*.log')).read_text()
 
 
+def test_factors_from_the_papers_init_load_through_their_product(data, tmp_path):
+    train(config('segmentor', data, expand=dict(CK, init='paper')), tmp_path)
+    from_factors, from_product = (
+        started(config('segmentor', data, expand=CK, load_from=str(tmp_path / name)), tmp_path).state_dict()
+        for name in ('iter_4.pth', 'final_merged.pth')
+    )
+    assert_close(from_factors, from_product)
+
+
 @pytest.mark.parametrize('optimizer', [{}, ADAMW], ids=['SGD', 'AdamW'])
 def test_resume_gives_the_weights_of_an_unbroken_run(optimizer, data, tmp_path):
     scheduler = [dict(type='MultiStepLR', milestones=[3], by_epoch=False)]
