@@ -42,7 +42,7 @@ for study in "${@:2}"; do
         --expand CK r=3 --expand CK r=4 --expand CK r=8 "${report[@]}"
       ;;
     no_norm_grid) compare configs/bccd/yolo_lite.py "${choose[@]}" --lrs 0.000125 0.00025 0.0005 0.001 ;;
-    no_norm) compare configs/bccd/yolo_lite.py "${both[@]}" "${report[@]}" ;;
+    no_norm) compare configs/bccd/yolo_lite.py "${both[@]}" "${report[@]}" --lrs 0.000125 0.00025 ;;
     controls)
       compare $config.py --expand CK init=paper --expand CK init=paper merge_at_start=True \
         --expand CK r=0.5 init=paper "${report[@]}"

@@ -57,8 +57,24 @@ def register(layer: Any) -> None:
 
 @functools.cache
 def _install_hooks() -> None:
+    if torch.__version__ < '2.6':
+        _outlive_dynamo()
     register_optimizer_step_pre_hook(_split_groups)
     register_optimizer_step_post_hook(_restore_groups)
+
+
+def _outlive_dynamo() -> None:
+    """In torch 2.1, the first ``torch.compile`` strips all optimizers of their hooks. Do that now, and undo it."""
+    from torch._dynamo.eval_frame import TorchPatcher
+
+    TorchPatcher.patch()  # runs once per process
+    probe, fired = optim.SGD([torch.zeros(1)], lr=0), []
+    probe.register_step_pre_hook(lambda *_: fired.append(True))
+    probe.step()
+    for kind in () if fired else vars(optim).values():
+        if isinstance(kind, type) and optim.Optimizer in kind.__mro__[1:]:
+            stripped: Any = kind
+            stripped.step = optim.Optimizer.profile_hook_step(stripped.step)  # keeps the mark against a second wrapping
 
 
 @torch._disable_dynamo

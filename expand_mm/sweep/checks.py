@@ -29,6 +29,9 @@ def build(config: Mapping[str, Any], setting: Mapping[str, Any] | None = None) -
         model = (
             MODELS.build(copy.deepcopy(config)) if setting is None else ExpandWrapper(copy.deepcopy(config), setting)
         )
+        for module in model.modules():
+            if type(module).__name__ == 'TridentConv':  # mmdet leaves it unset without pretrained weights.
+                nn.init.kaiming_normal_(module.weight)
         model.init_weights()
     return model
 

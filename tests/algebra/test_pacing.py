@@ -86,3 +86,13 @@ def test_an_unknown_optimizer_is_left_alone_with_a_warning():
     _, layer = pair('CK', 3, 4)
     with pytest.warns(UserWarning, match='per-factor learning rates in Rprop'):
         assert update(layer, torch.optim.Rprop(layer.parameters()), 1).any()
+
+
+@pytest.mark.parametrize('kind', [SGD, AdamW])
+def test_rates_survive_torch_compile(kind):
+    plain, layer = pair('CL', 3, 4)
+    expected = update(plain, kind(plain.parameters(), lr=0.1, weight_decay=0.5), 0)
+    optimizer, before = kind(layer.parameters(), lr=0.1, weight_decay=0.5), layer.weight.detach().clone()
+    (layer.weight * 0).sum().backward()
+    torch.compile(lambda: optimizer.step(), backend='eager')()
+    assert_close(layer.weight - before, expected)
