@@ -7,8 +7,8 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-python}
 dataset=$1
 case $dataset in
-  bccd) more='3 4' config=configs/bccd/resnet grid='0.000125 0.00025 0.0005 0.001 0.002' quarter=0.0000625 half=train_cfg.max_epochs=6 ;;
-  camvid) more='' config=configs/camvid/unet_short grid='0.05 0.1 0.2 0.4' quarter=0.05 half=train_cfg.max_iters=500 ;;
+  bccd) more='3 4' top='' config=configs/bccd/resnet grid='0.000125 0.00025 0.0005 0.001 0.002' quarter=0.0000625 half=train_cfg.max_epochs=6 ;;
+  camvid) more='' top=0.04 config=configs/camvid/unet_short grid='0.05 0.1 0.2 0.4' quarter=0.05 half=train_cfg.max_iters=500 ;;
   *) echo "unknown data set: $dataset" >&2 && exit 2 ;;
 esac
 folder=work_dirs/study_$dataset
@@ -27,7 +27,7 @@ for study in "${@:2}"; do
     grid) compare $config.py "${choose[@]}" 1 2 $more --lrs $grid ;;
     main) compare $config.py "${both[@]}" --expand CK init=paper --expand CL init=paper "${report[@]}" 13 14 ;;
     quarter) compare $config.py "${both[@]}" "${report[@]}" --lrs $quarter ;;
-    adamw_grid) compare ${config}_adamw.py "${choose[@]}" --lrs 0.0025 0.005 0.01 0.02 0.04 ;;
+    adamw_grid) compare ${config}_adamw.py "${choose[@]}" --lrs 0.0025 0.005 0.01 0.02 $top ;;
     adamw) compare ${config}_adamw.py "${both[@]}" "${report[@]}" ;;
     finetune)
       start=$folder/start/start.pth
