@@ -34,7 +34,7 @@ if [ -n "$conda" ]; then
     python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' mmengine=0.10.7 pip "${pins[@]}"
   "${pip[@]}" "${pins[@]}" opencv-python-headless
 else
-  echo "Building mmcv from source with pip: 12 to 30 minutes on 2 cores. It needs a C++ compiler and Python 3.10 or 3.11."
+  echo "Building mmcv from source with pip: about 15 minutes on 2 cores. It needs a C++ compiler and Python 3.10 or 3.11."
   "${PYTHON:-python3}" -m venv "$folder"
   "${pip[@]}" "${pins[@]}" torch==2.13.0 ninja wheel mmengine==0.10.7
   # A cached wheel may have been built against another torch.

@@ -1,4 +1,4 @@
-"""The only place that reaches into ``Runner``.
+"""The only place that replaces methods of ``Runner``.
 
 Factors must exist before DDP and the optimizer see the model, which is earlier than any hook runs.
 A run without the plugin's keys or checkpoints computes what it would without these wrappers.
