@@ -9,12 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .matmul import multiply
+
 is_compiling = getattr(torch.compiler, 'is_compiling', None) or torch._utils.is_compiling  # torch 2.1
 
 
 def is_live(factor: Tensor) -> bool:
-    """Whether this is a model's own parameter in eager mode, and not a tracer's or ``torch.func``'s stand-in."""
-    return not is_compiling() and type(factor) is torch.nn.Parameter and not torch.jit.is_tracing()
+    """Whether this is a model's own parameter in eager mode, with no tracer or ``torch.func`` transform at work."""
+    if is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+        return False
+    return type(factor) is torch.nn.Parameter
 
 
 def groups_of(factors: Sequence[Tensor]) -> int:
@@ -32,8 +36,9 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
         return torch.linalg.multi_dot(factors[::-1])
     groups, live = groups_of(factors), is_live(factors[0])
     channels_last = any(factor.stride(1) == 1 and factor.shape[2:].numel() > 1 for factor in factors)
-    # The middle factor is the large one: shrink it first on the side that leaves less.
-    if factors[0].shape[1] * groups < factors[-1].shape[0]:
+    # The middle factor is the large one: shrink it first on the side that leaves less, or else that needs no copy.
+    inputs, outputs = factors[0].shape[1] * groups, factors[-1].shape[0]
+    if inputs < outputs or (inputs == outputs and channels_last):
         product = factors[0]
         for factor in factors[1:]:
             product = _join(product, factor, groups, live)
@@ -73,16 +78,13 @@ def _restride(weight: Tensor, layout: torch.memory_format) -> Tensor:
 
 
 def _join(first: Tensor, second: Tensor, groups: int, live: bool) -> Tensor:
-    """The kernel of ``first`` followed by ``second``: their full convolution, summed over the hidden channels.
-
-    It is a matrix product, which on a GPU stays in full float32 where a conv would round to TF32.
-    """
+    """The kernel of ``first`` followed by ``second``: their full convolution, summed over the hidden channels."""
     outputs, hidden, height, width = second.shape
     inputs, rows, columns = first.shape[1:]
     left = second.permute(0, 2, 3, 1).reshape(groups, -1, hidden)
     if height * width == 1 and first.is_contiguous():  # In this order, a large `first` needs no copy.
-        return _multiply(left, first.view(groups, hidden, -1)).view(outputs, inputs, rows, columns)
-    product = _multiply(left, first.permute(0, 2, 3, 1).reshape(groups, hidden, -1))
+        return multiply(left, first.view(groups, hidden, -1), live).view(outputs, inputs, rows, columns)
+    product = multiply(left, first.permute(0, 2, 3, 1).reshape(groups, hidden, -1), live)
     if height * width > 1 and rows * columns > 1:
         overlap = (_kept_overlap if live else _overlap)(height, width, rows, columns, product.dtype, product.device)
         if inputs == 1:
@@ -90,11 +92,6 @@ def _join(first: Tensor, second: Tensor, groups: int, live: bool) -> Tensor:
         else:
             product = torch.bmm(overlap.expand(outputs, -1, -1), product.view(outputs, -1, inputs))
     return product.view(outputs, height + rows - 1, width + columns - 1, inputs).permute(0, 3, 1, 2)
-
-
-def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    # Unlike `bmm`, `mm` gives each gradient its operand's layout, and uses all threads on one matrix.
-    return left.squeeze(0) @ right.squeeze(0)
 
 
 def _overlap(height: int, width: int, rows: int, columns: int, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -104,3 +104,13 @@ def test_functional_gradients():
     parameters = dict(model.named_parameters())
     gradients = torch.func.grad(lambda p: torch.func.functional_call(model, p, X).mean())(parameters)
     assert_close(list(gradients.values()), list(torch.autograd.grad(model(X).mean(), list(parameters.values()))))
+
+
+@pytest.mark.parametrize('training', [True, False])
+def test_functional_transforms_of_the_input(training):
+    model = shake(expand(SharedHead())).train(training)
+    plain = merge(copy.deepcopy(model))
+    assert_close(*(torch.func.grad(lambda x, net=net: net(x).mean())(X) for net in (model, plain)))
+    with torch.no_grad():
+        assert_close(torch.vmap(model)(X), plain(X))
+        assert_close(model(X), plain(X))
