@@ -2,11 +2,12 @@
 
 from importlib.util import find_spec
 
+from .algebra.clipping import clip_grad_norm_
 from .algebra.model import expand, factors, merge
 from .errors import ExpandError
 
 __version__ = '0.1.0'
-__all__ = ['ExpandError', 'expand', 'factors', 'merge']
+__all__ = ['ExpandError', 'clip_grad_norm_', 'expand', 'factors', 'merge']
 
 if find_spec('mmengine'):  # The algebra works without it.
     from .analysis.confusion import GradientConfusionHook

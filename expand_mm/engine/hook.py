@@ -1,4 +1,4 @@
-"""The hook that keeps an expanded run's checkpoints usable."""
+"""The hook that every expanded run has."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
+from mmengine.optim import OptimWrapperDict
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 
+from ..algebra.clipping import clip_grad_norm_
 from ..algebra.layer import Nonlinear
 from ..checkpoint import training
 from ..checkpoint.merging import merge_file
@@ -27,7 +30,7 @@ def bare_model(runner: Runner) -> Any:
 
 @HOOKS.register_module()
 class ExpandHook(Hook):
-    """Completes each checkpoint, and writes the merged model when training ends.
+    """Clips gradients as the plain run would, completes each checkpoint, and writes the merged model at the end.
 
     It adds itself to every run that needs it. List it in ``custom_hooks`` only to change its argument.
 
@@ -40,6 +43,12 @@ class ExpandHook(Hook):
 
     def __init__(self, merge_at_end: bool = True) -> None:
         self.merge_at_end = merge_at_end
+
+    def before_train(self, runner: Runner) -> None:
+        wrappers = runner.optim_wrapper
+        for wrapper in wrappers.values() if isinstance(wrappers, OptimWrapperDict) else [wrappers]:
+            if getattr(wrapper, 'clip_func', None) is torch.nn.utils.clip_grad_norm_:
+                wrapper.clip_func = clip_grad_norm_
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None

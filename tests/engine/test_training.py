@@ -49,6 +49,17 @@ def test_log_opens_with_the_plan_and_training_ends_with_a_merged_model(data, tmp
     assert not torch.allclose(final['backbone.conv1.weight'], done.model.backbone.conv1.weight)
 
 
+@pytest.mark.parametrize('scheme', ['CK', 'CL'])
+def test_clip_grad_sees_the_plain_runs_norm(scheme, data, tmp_path):
+    recipe = dict(optim_wrapper__clip_grad=dict(max_norm=0.1), optim_wrapper__accumulative_counts=2)
+    norms = []
+    for setting in (None, dict(type=scheme)):
+        done = train(config('segmentor', data, expand=setting, train_cfg__max_iters=2, **recipe), tmp_path)
+        norms.append(done.message_hub.get_scalar('train/grad_norm').current())
+    assert norms[0] > 0.1
+    assert norms[1] == pytest.approx(norms[0], rel=1e-3)
+
+
 def test_listed_hook_is_not_added_twice(data, tmp_path):
     done = train(
         config('segmentor', data, expand=CK, custom_hooks=[dict(type='ExpandHook', merge_at_end=False)]), tmp_path

@@ -1,0 +1,74 @@
+"""Gradient clipping that acts when, and as hard as, it would in the plain model.
+
+A chain's gradients have a larger norm than its weight's. Clipping by that norm would lower a tuned learning rate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import pacing
+from .frames import MAIN, frames_for
+from .schemes import Chain
+
+
+@torch.no_grad()
+def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, *args: Any, **kwargs: Any) -> Tensor:
+    """As ``torch.nn.utils.clip_grad_norm_``, but a chain counts with the gradient of its product.
+
+    Chains under ``init='paper'`` count factor by factor, as in the paper.
+    """
+    given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    trained = {id(parameter) for parameter in given if parameter.grad is not None}
+    layer_of = {
+        id(factor): layer
+        for layer in list(pacing.layers)
+        for factor in layer.factors()
+        if id(layer.factors()[MAIN]) in trained
+    }
+    counted, scaled = [], []
+    for parameter in given:  # in the given order, so that all ranks round the norm alike
+        layer = layer_of.get(id(parameter))
+        if layer is None:
+            counted.append(parameter)
+        elif parameter.grad is not None:
+            scaled.append(parameter.grad)
+            if parameter is layer.factors()[MAIN]:
+                gradient = _product_gradient(parameter.grad, layer.expansion.chain)
+                counted.append(gradient.detach())
+                counted[-1].grad = gradient
+    norm = torch.nn.utils.clip_grad_norm_(counted, max_norm, *args, **kwargs)
+    scale = (max_norm / (norm + 1e-6)).clamp(max=1)  # torch's own rule
+    for gradient in scaled:
+        gradient.mul_(scale.to(gradient.device))
+    return norm
+
+
+def _product_gradient(main: Tensor, chain: Chain) -> Tensor:
+    """Undo the starting frames on the main factor's gradient. That is exact at first, and frames move slowly.
+
+    Unlike a hook on the product, it sees the gradient after accumulation, DDP's average and AMP's unscaling.
+    """
+    frames = frames_for(chain)
+    assert frames is not None
+    rows, columns = frames.factors[MAIN].shape[:2]
+    wide = main.unflatten(0, (chain.groups, -1))
+    core = _gather(_gather(wide, 1, rows * chain.widths[-1]), 2, columns * chain.widths[0])
+    entries = core.reshape(chain.groups, rows, chain.widths[-1], columns, chain.widths[0], -1)
+    with torch.autocast(main.device.type, enabled=False):
+        return entries.permute(0, 2, 4, 1, 3, 5).flatten(3) @ frames.inverse.to(main)
+
+
+def _gather(wide: Tensor, axis: int, core: int) -> Tensor:
+    """Bring hidden channels back to the ``core`` ones that ``factorize`` spread over them."""
+    copies, rest = divmod(wide.shape[axis], core)
+    if (copies, rest) == (1, 0):
+        return wide
+    total = wide.narrow(axis, 0, copies * core).unflatten(axis, (copies, core)).sum(axis)
+    if rest:
+        total.narrow(axis, 0, rest).add_(wide.narrow(axis, copies * core, rest)).mul_((copies / (copies + 1)) ** 0.5)
+    return total.div_(copies**0.5)
