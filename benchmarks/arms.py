@@ -16,6 +16,7 @@ from torch import Tensor, nn
 import expand_mm
 from expand_mm.algebra.compose import run_chain
 from expand_mm.algebra.model import expanded_layers
+from expand_mm.engine.hook import clip_as_plain
 from expand_mm.stock import our_config
 from expand_mm.sweep.checks import build
 from expand_mm.sweep.stock_models import random_batch, small_model_config
@@ -68,6 +69,7 @@ class Arm:
         # A tiny rate keeps the weights, and so the work, the same from step to step.
         cfg.optim_wrapper.optimizer.lr = 1e-7
         self.optimizer = build_optim_wrapper(self.model, cfg.optim_wrapper)
+        clip_as_plain(self.optimizer)
         self.images = torch.randn(load.batch, 3, load.size, load.size, device=device)
         self.batch = random_batch('mmdet', load.size, load.batch) if load.whole else None
 

@@ -16,16 +16,19 @@ from .arms import RTMDET, UNET, YOLO_LITE, YOLOX, Arm, Workload
 from .timing import medians, parse_arguments, peak_bytes
 
 SCHEMES = ('CK', 'CL')
+TWIN = 'plain again'  # A second plain model: its distance from 1 is the noise.
+COLUMNS = (*SCHEMES, TWIN)
 Rows = Iterator[list[str]]
 
 
 def step_rows(load: Workload, args: argparse.Namespace) -> Rows:
     arm = functools.partial(Arm, load, args.device, args.amp)
     shipped = {scheme or 'plain': arm(scheme, channels_last=True) for scheme in (None, *SCHEMES)}
+    shipped[TWIN] = arm(channels_last=True)
     steps = {name: each.train for name, each in shipped.items()}
 
     def row(measure: str, took: dict[str, float], base: str = 'plain', prefix: str = '') -> list[str]:
-        ratios = [f'{took[prefix + scheme] / took[base]:.2f}' for scheme in SCHEMES]
+        ratios = [f'{took[prefix + name] / took[base]:.2f}' if prefix + name in took else '' for name in COLUMNS]
         return [str(load), measure, *ratios, f'{took[base] * 1000:.0f} ms']
 
     if load.whole:  # These steps take seconds.
@@ -36,15 +39,14 @@ def step_rows(load: Workload, args: argparse.Namespace) -> Rows:
     yield row('step, both in the stock layout', took, 'stock plain', 'stock ')
     yield row('step, both channels-last', took)
     yield row('step as shipped, over stock', took, 'stock plain')
-    yield [str(load), 'channels-last alone, over stock', '', '', f'{took["plain"] / took["stock plain"]:.2f}']
 
     took = medians({'chain': arm('CL', literal=True).train, 'CL': stock['stock CL']}, 3, args.device)
-    yield [str(load), 'speed-up over the literal chain', '', f'{took["chain"] / took["CL"]:.1f}', '']
+    yield [str(load), 'speed-up over the literal chain', '', f'{took["chain"] / took["CL"]:.1f}', '', '']
     plain = peak_bytes(shipped['plain'])
     peaks = [f'{(peak_bytes(shipped[scheme]) - shipped[scheme].factor_bytes()) / plain:.2f}' for scheme in SCHEMES]
-    yield [str(load), 'peak memory, less the factors', *peaks, f'{plain / 1e6:.0f} MB']
+    yield [str(load), 'peak memory, less the factors', *peaks, '', f'{plain / 1e6:.0f} MB']
     inference = {name: each.infer for name, each in shipped.items()}
-    yield row('inference, unmerged', medians(inference, 2 * args.rounds, args.device))
+    yield row('inference, unmerged', medians(inference, 3 * args.rounds, args.device))
 
 
 def expansion_rows() -> Rows:
@@ -56,15 +58,15 @@ def expansion_rows() -> Rows:
             start = time.perf_counter()
             expand_mm.expand(model, scheme, 4)
             seconds.append(f'{time.perf_counter() - start:.1f} s')
-        yield [f'ResNet-{depth}', 'time to expand, on the CPU', *seconds, '']
+        yield [f'ResNet-{depth}', 'time to expand, on the CPU', *seconds, '', '']
 
 
 def main() -> None:
     loads = {load.name: load for load in (YOLO_LITE, UNET, YOLOX, RTMDET)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--models', nargs='+', choices=list(loads), default=list(loads))
-    args = parse_arguments(parser, rounds=12)
-    rows = [['model', 'measure', *SCHEMES, 'plain']]
+    args = parse_arguments(parser, rounds=30)
+    rows = [['model', 'measure', *COLUMNS, 'plain']]
     for name in args.models:
         print(f'Timing {name}', flush=True)
         rows += step_rows(loads[name], args)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import logging
 import platform
+import random
 import time
 import warnings
 from collections.abc import Mapping
@@ -31,11 +32,14 @@ def parse_arguments(parser: argparse.ArgumentParser, rounds: int) -> argparse.Na
 
 
 def medians(steps: Mapping[str, Step], rounds: int, device: str) -> dict[str, float]:
-    """Each arm's median seconds. Arms take turns, in an order that rotates, after a round of warming up."""
-    names = list(steps)
+    """Each arm's median seconds, after a round of warming up.
+
+    Arms take turns in a shuffled order, since a step's page faults depend on the step before it.
+    """
+    names, order = list(steps), random.Random(0)
     times: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(rounds + 1):
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+    for _ in range(rounds + 1):
+        for name in order.sample(names, len(names)):
             start = _clock(device)
             steps[name]()
             times[name].append(_clock(device) - start)

@@ -17,7 +17,9 @@ from .schemes import Chain
 
 
 @torch.no_grad()
-def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, *args: Any, **kwargs: Any) -> Tensor:
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, *args: Any, **kwargs: Any
+) -> Tensor:
     """As ``torch.nn.utils.clip_grad_norm_``, but a chain counts with the gradient of its product.
 
     Chains under ``init='paper'`` count factor by factor, as in the paper.
@@ -33,15 +35,16 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, *arg
     counted, scaled = [], []
     for parameter in given:  # in the given order, so that all ranks round the norm alike
         layer = layer_of.get(id(parameter))
-        if layer is None:
-            counted.append(parameter)
+        is_main = layer is not None and parameter is layer.factors()[MAIN]
+        if layer is None or (is_main and norm_type == 2 and layer.expansion.chain.scheme != 'CK'):
+            counted.append(parameter)  # Orthonormal frames keep the Euclidean norm.
         elif parameter.grad is not None:
             scaled.append(parameter.grad)
-            if parameter is layer.factors()[MAIN]:
+            if is_main:
                 gradient = _product_gradient(parameter.grad, layer.expansion.chain)
                 counted.append(gradient.detach())
                 counted[-1].grad = gradient
-    norm = torch.nn.utils.clip_grad_norm_(counted, max_norm, *args, **kwargs)
+    norm = torch.nn.utils.clip_grad_norm_(counted, max_norm, norm_type, *args, **kwargs)
     scale = (max_norm / (norm + 1e-6)).clamp(max=1)  # torch's own rule
     for gradient in scaled:
         gradient.mul_(scale.to(gradient.device))
@@ -49,9 +52,10 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, *arg
 
 
 def _product_gradient(main: Tensor, chain: Chain) -> Tensor:
-    """Undo the starting frames on the main factor's gradient. That is exact at first, and frames move slowly.
+    """The entries of the product's gradient, found by undoing the starting frames on the main factor's.
 
-    Unlike a hook on the product, it sees the gradient after accumulation, DDP's average and AMP's unscaling.
+    That is exact at first, and frames move slowly. Unlike a hook on the product, it sees the gradient after
+    accumulation, DDP's average and AMP's unscaling.
     """
     frames = frames_for(chain)
     assert frames is not None
@@ -59,8 +63,9 @@ def _product_gradient(main: Tensor, chain: Chain) -> Tensor:
     wide = main.unflatten(0, (chain.groups, -1))
     core = _gather(_gather(wide, 1, rows * chain.widths[-1]), 2, columns * chain.widths[0])
     entries = core.reshape(chain.groups, rows, chain.widths[-1], columns, chain.widths[0], -1)
+    entries = entries.permute(0, 2, 1, 3, 5, 4).reshape(-1, len(frames.inverse), chain.widths[0])
     with torch.autocast(main.device.type, enabled=False):
-        return entries.permute(0, 2, 4, 1, 3, 5).flatten(3) @ frames.inverse.to(main)
+        return torch.bmm(frames.inverse.T.to(main).expand(len(entries), -1, -1), entries)
 
 
 def _gather(wide: Tensor, axis: int, core: int) -> Tensor:

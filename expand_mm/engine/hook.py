@@ -28,6 +28,12 @@ def bare_model(runner: Runner) -> Any:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
+def clip_as_plain(wrappers: Any) -> None:
+    for wrapper in wrappers.values() if isinstance(wrappers, OptimWrapperDict) else [wrappers]:
+        if getattr(wrapper, 'clip_func', None) is torch.nn.utils.clip_grad_norm_:
+            wrapper.clip_func = clip_grad_norm_
+
+
 @HOOKS.register_module()
 class ExpandHook(Hook):
     """Clips gradients as the plain run would, completes each checkpoint, and writes the merged model at the end.
@@ -45,10 +51,7 @@ class ExpandHook(Hook):
         self.merge_at_end = merge_at_end
 
     def before_train(self, runner: Runner) -> None:
-        wrappers = runner.optim_wrapper
-        for wrapper in wrappers.values() if isinstance(wrappers, OptimWrapperDict) else [wrappers]:
-            if getattr(wrapper, 'clip_func', None) is torch.nn.utils.clip_grad_norm_:
-                wrapper.clip_func = clip_grad_norm_
+        clip_as_plain(runner.optim_wrapper)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None
