@@ -6,16 +6,18 @@ cd "$(dirname "$0")/.."
 
 python=${PYTHON:-python}
 dataset=$1
+# BCCD's runs are cheaper and noisier, so it gets more seeds.
 case $dataset in
   bccd)
-    config=configs/bccd/resnet stem=backbone.conv1 head=bbox_head more='3 4' last=34
+    config=configs/bccd/resnet stem=backbone.conv1 head=bbox_head more='3 4' last=34 extra=$(seq 13 19)
     grid='0.000125 0.00025 0.0005 0.001 0.002' quarter=0.0000625 top='' half=train_cfg.max_epochs=6
-    long='train_cfg.max_epochs=36 train_cfg.val_interval=18' long_grid='0.000125 0.00025 0.0005 0.001' long_rate=0.00025
+    long='train_cfg.max_epochs=36 train_cfg.val_interval=18'
+    long_grid='0.000125 0.00025 0.0005 0.001 0.002' long_seeds='0 1' long_rate=0.001
     ;;
   camvid)
-    config=configs/camvid/unet_short stem=backbone.encoder.0.0.convs.0 head=backbone.decoder more='' last=19
+    config=configs/camvid/unet_short stem=backbone.encoder.0.0.convs.0 head=backbone.decoder more='' last=19 extra=''
     grid='0.05 0.1 0.2 0.4' quarter=0.05 top=0.04 half=train_cfg.max_iters=500
-    long='train_cfg.max_iters=3000 train_cfg.val_interval=1500' long_grid='0.05 0.1 0.2' long_rate=0.1
+    long='train_cfg.max_iters=3000 train_cfg.val_interval=1500' long_grid='0.05 0.1 0.2' long_seeds=0 long_rate=0.1
     ;;
   *) echo "unknown data set: $dataset" >&2 && exit 2 ;;
 esac
@@ -33,11 +35,11 @@ compare() {
 for study in "${@:2}"; do
   case $study in
     grid) compare $config.py "${choose[@]}" 1 2 $more --lrs $grid ;;
-    main) compare $config.py "${both[@]}" --expand CK init=paper --expand CL init=paper "${report[@]}" 13 14 ;;
-    seeds) compare $config.py "${both[@]}" --split test --seeds $(seq 10 $last) ;;
-    quarter) compare $config.py "${both[@]}" "${report[@]}" --lrs $quarter ;;
+    paper) compare $config.py --expand CK init=paper --expand CL init=paper "${report[@]}" 13 14 ;;
+    main) compare $config.py "${both[@]}" --split test --seeds $(seq 10 $last) ;;
+    quarter) compare $config.py "${both[@]}" "${report[@]}" $extra --lrs $quarter ;;
     adamw_grid) compare ${config}_adamw.py "${choose[@]}" --lrs 0.0025 0.005 0.01 0.02 $top ;;
-    adamw) compare ${config}_adamw.py "${both[@]}" "${report[@]}" ;;
+    adamw) compare ${config}_adamw.py "${both[@]}" "${report[@]}" $extra ;;
     finetune)
       start=$folder/start/start.pth
       if [ ! -e "$start" ]; then
@@ -56,7 +58,7 @@ for study in "${@:2}"; do
       ;;
     depthwise_grid) compare configs/bccd/depthwise.py "${choose[@]}" 1 --lrs 0.000125 0.00025 0.0005 0.001 ;;
     depthwise) compare configs/bccd/depthwise.py "${both[@]}" --expand CK 'exclude=*.depthwise_conv' --seeds 2 3 4 5 6 ;;
-    long_grid) compare $config.py "${choose[@]}" --lrs $long_grid --cfg-options $long ;;
+    long_grid) compare $config.py --plain-only --seeds $long_seeds --lrs $long_grid --cfg-options $long ;;
     long) compare $config.py "${both[@]}" "${report[@]}" --lrs $long_rate --cfg-options $long ;;
     no_norm_grid) compare configs/bccd/yolo_lite.py "${choose[@]}" --lrs 0.000125 0.00025 0.0005 0.001 ;;
     no_norm) compare configs/bccd/yolo_lite.py "${both[@]}" "${report[@]}" --lrs 0.000125 0.00025 ;;

@@ -14,4 +14,5 @@ model = dict(
     ),
     bbox_head=dict(in_channels=[64]),
 )
+optim_wrapper = dict(optimizer=dict(lr=5e-4))
 del stages
