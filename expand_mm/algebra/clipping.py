@@ -45,7 +45,7 @@ def clip_grad_norm_(
                 counted.append(gradient.detach())
                 counted[-1].grad = gradient
     norm = torch.nn.utils.clip_grad_norm_(counted, max_norm, norm_type, *args, **kwargs)
-    scale = (max_norm / (norm + 1e-6)).clamp(max=1)  # torch's own rule
+    scale = (float(max_norm) / (norm + 1e-6)).clamp(max=1)  # torch's own rule; YAML reads 1e-2 as text
     for gradient in scaled:
         gradient.mul_(scale.to(gradient.device))
     return norm

@@ -36,7 +36,7 @@ def test_norm_is_the_plain_one_and_every_gradient_shrinks_alike(setting, sizes, 
     norm = nn.utils.clip_grad_norm_(plain.parameters(), math.inf, order).item()
     assert clip_grad_norm_(layer.parameters(), 2 * norm, order).item() == pytest.approx(norm)
     assert_close([parameter.grad for parameter in layer.parameters()], before, rtol=0, atol=0)
-    clip_grad_norm_(layer.parameters(), norm / 4, norm_type=order)
+    clip_grad_norm_(layer.parameters(), str(norm / 4), norm_type=order)  # text, as from YAML
     assert_close([4 * parameter.grad for parameter in layer.parameters()], before, rtol=1e-5, atol=1e-9)
 
 
