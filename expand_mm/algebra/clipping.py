@@ -26,22 +26,22 @@ def clip_grad_norm_(
     """
     given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     trained = {id(parameter) for parameter in given if parameter.grad is not None}
-    layer_of = {
-        id(factor): layer
-        for layer in list(pacing.layers)
-        for factor in layer.factors()
-        if id(layer.factors()[MAIN]) in trained
-    }
+    chain_of: dict[int, Chain] = {}  # by main factor
+    in_chains: set[int] = set()
+    for layer in list(pacing.layers):
+        factors = [id(factor) for factor in layer.factors()]
+        if factors[MAIN] in trained:
+            chain_of[factors[MAIN]] = layer.expansion.chain
+            in_chains.update(factors)
     counted, scaled = [], []
     for parameter in given:  # in the given order, so that all ranks round the norm alike
-        layer = layer_of.get(id(parameter))
-        is_main = layer is not None and parameter is layer.factors()[MAIN]
-        if layer is None or (is_main and norm_type == 2 and layer.expansion.chain.scheme != 'CK'):
+        chain = chain_of.get(id(parameter))
+        if id(parameter) not in in_chains or (chain and norm_type == 2 and chain.scheme != 'CK'):
             counted.append(parameter)  # Orthonormal frames keep the Euclidean norm.
         elif parameter.grad is not None:
             scaled.append(parameter.grad)
-            if is_main:
-                gradient = _product_gradient(parameter.grad, layer.expansion.chain)
+            if chain:
+                gradient = _product_gradient(parameter.grad, chain)
                 counted.append(gradient.detach())
                 counted[-1].grad = gradient
     norm = torch.nn.utils.clip_grad_norm_(counted, max_norm, norm_type, *args, **kwargs)
