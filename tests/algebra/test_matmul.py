@@ -1,4 +1,4 @@
-"""Large float32 products run as convs on a CPU, and must equal the ordinary ones."""
+"""Large float32 products run in oneDNN on a CPU, and must equal the ordinary ones."""
 
 import copy
 
@@ -35,7 +35,7 @@ def test_value_and_two_derivatives_at_any_shape(rows, hidden, columns, transpose
     left = torch.rand(hidden, rows).T if transposed else torch.rand(rows, hidden)
     pair = left.requires_grad_(), torch.rand(hidden, columns, requires_grad=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matmul, 'CONV_FROM', 1)
+        patch.setattr(matmul, 'ONEDNN_FROM', 1)
         ours = derivatives(lambda a, b: matmul.multiply(a[None], b[None], live=True), *pair)
     assert_near(ours, derivatives(torch.mm, *(each.double() for each in pair)))
 
@@ -55,3 +55,11 @@ def test_a_wide_layers_backward_pass_ignores_autocast():
     expected = torch.autograd.grad(layer.weight.square().sum(), list(layer.parameters()))
     with torch.autocast('cpu'):
         assert_close(torch.autograd.grad(layer.weight.square().sum(), list(layer.parameters())), expected)
+
+
+@pytest.mark.parametrize('gradient', [torch.ones(()).expand(5, 7), torch.arange(70.0).view(5, 14)[:, 1::2]])
+def test_a_gradient_need_not_be_dense(gradient, monkeypatch):
+    monkeypatch.setattr(matmul, 'ONEDNN_FROM', 1)
+    left, right = torch.rand(5, 3, requires_grad=True), torch.rand(3, 7, requires_grad=True)
+    ours = torch.autograd.grad(matmul.multiply(left[None], right[None], live=True), (left, right), gradient)
+    assert_near(ours, (gradient @ right.T, left.T @ gradient))
