@@ -35,20 +35,27 @@ def clip_grad_norm_(
             in_chains.update(factors)
     counted, scaled = [], []
     for parameter in given:  # in the given order, so that all ranks round the norm alike
-        chain = chain_of.get(id(parameter))
-        if id(parameter) not in in_chains or (chain and norm_type == 2 and chain.scheme != 'CK'):
-            counted.append(parameter)  # Orthonormal frames keep the Euclidean norm.
+        if id(parameter) not in in_chains:
+            counted.append(parameter)
         elif parameter.grad is not None:
             scaled.append(parameter.grad)
-            if chain:
-                gradient = _product_gradient(parameter.grad, chain)
+            if chain := chain_of.get(id(parameter)):
+                gradient = _stand_in(parameter.grad, chain, norm_type)
                 counted.append(gradient.detach())
                 counted[-1].grad = gradient
     norm = torch.nn.utils.clip_grad_norm_(counted, max_norm, norm_type, *args, **kwargs)
     scale = (float(max_norm) / (norm + 1e-6)).clamp(max=1)  # torch's own rule; YAML reads 1e-2 as text
-    for gradient in scaled:
-        gradient.mul_(scale.to(gradient.device))
+    if not (scale.is_cpu and scale == 1):  # On a GPU, asking would stall the queue.
+        for gradient in scaled:
+            gradient.mul_(scale.to(gradient.device))
     return norm
+
+
+def _stand_in(main: Tensor, chain: Chain, norm_type: float) -> Tensor:
+    """A small tensor that has the norm of the product's gradient."""
+    if norm_type == 2 and chain.scheme != 'CK':  # Orthonormal frames keep that norm. Row by row, it uses all threads.
+        return torch.linalg.vector_norm(main, dim=tuple(range(1, main.ndim)))
+    return _product_gradient(main, chain)
 
 
 def _product_gradient(main: Tensor, chain: Chain) -> Tensor:
