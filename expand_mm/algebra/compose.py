@@ -36,9 +36,8 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
         return torch.linalg.multi_dot(factors[::-1])
     groups, live = groups_of(factors), is_live(factors[0])
     channels_last = any(factor.stride(1) == 1 and factor.shape[2:].numel() > 1 for factor in factors)
-    # The middle factor is the large one: shrink it first on the side that leaves less, or else that needs no copy.
-    inputs, outputs = factors[0].shape[1] * groups, factors[-1].shape[0]
-    if inputs < outputs or (inputs == outputs and channels_last):
+    # The middle factor is the large one: shrink it first on the side that leaves less.
+    if factors[0].shape[1] * groups < factors[-1].shape[0]:
         product = factors[0]
         for factor in factors[1:]:
             product = _join(product, factor, groups, live)
@@ -81,10 +80,10 @@ def _join(first: Tensor, second: Tensor, groups: int, live: bool) -> Tensor:
     """The kernel of ``first`` followed by ``second``: their full convolution, summed over the hidden channels."""
     outputs, hidden, height, width = second.shape
     inputs, rows, columns = first.shape[1:]
-    left = second.permute(0, 2, 3, 1).reshape(groups, -1, hidden)
-    if height * width == 1 and first.is_contiguous():  # In this order, a large `first` needs no copy.
+    left = _by_taps(second).reshape(groups, -1, hidden)
+    if height * width == 1 and first.is_contiguous() and not _is_by_taps(first):  # A large `first` needs no copy.
         return multiply(left, first.view(groups, hidden, -1), live).view(outputs, inputs, rows, columns)
-    product = multiply(left, first.permute(0, 2, 3, 1).reshape(groups, hidden, -1), live)
+    product = multiply(left, _by_taps(first).reshape(groups, hidden, -1), live)
     if height * width > 1 and rows * columns > 1:
         overlap = (_kept_overlap if live else _overlap)(height, width, rows, columns, product.dtype, product.device)
         if inputs == 1:
@@ -92,6 +91,21 @@ def _join(first: Tensor, second: Tensor, groups: int, live: bool) -> Tensor:
         else:
             product = torch.bmm(overlap.expand(outputs, -1, -1), product.view(outputs, -1, inputs))
     return product.view(outputs, height + rows - 1, width + columns - 1, inputs).permute(0, 3, 1, 2)
+
+
+def _is_by_taps(kernel: Tensor) -> bool:
+    """Whether the strides are channels-last ones, on axes of length one too."""
+    return kernel.stride(1) == 1 and kernel.stride(3) == kernel.shape[1]
+
+
+def _by_taps(kernel: Tensor) -> Tensor:
+    """The kernel with its inputs last, by a route that gives its gradient the kernel's exact strides.
+
+    If they differ even on an axis of length one, torch 2.1 refuses a fused optimizer and slows a foreach one.
+    """
+    if 1 in kernel.shape and kernel.is_contiguous() and not _is_by_taps(kernel):
+        kernel = _restride(kernel, torch.contiguous_format)
+    return kernel.permute(0, 2, 3, 1)
 
 
 def _overlap(height: int, width: int, rows: int, columns: int, dtype: torch.dtype, device: torch.device) -> Tensor:
