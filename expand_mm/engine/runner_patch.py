@@ -16,10 +16,11 @@ from torch import nn
 
 from ..algebra.reinit import guard_init_weights, is_ours
 from ..checkpoint.reading import allow_mmengine_types
-from .config_keys import flag, top_level_settings
+from .config_keys import top_level_settings
 from .distiller import is_distilled
 from .evaluators import with_precision_recall
 from .hook import ExpandHook
+from .layout import lay_out, match_state_to_parameters
 from .load_check import LoadCheck
 from .wrapper import build_expanded
 
@@ -32,7 +33,7 @@ def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn
     built, plan = build_expanded(model, top_level_settings(runner.cfg), functools.partial(original, runner))
     if plan is not None:
         runner.logger.info(f'expand_mm plan:\n{plan.table()}')
-    _lay_out(built, runner, torch.channels_last)
+    lay_out(built, runner, torch.channels_last)
     return built
 
 
@@ -60,20 +61,14 @@ def _resume(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any
         original(runner, *args, **kwargs)
     finally:
         del runner.expand_mm_resuming
+    match_state_to_parameters(runner.optim_wrapper)
 
 
 def _init_model_weights(original: Callable[..., Any], runner: Runner) -> None:
-    _lay_out(runner.model, runner, torch.contiguous_format)  # The same seed fills another layout with other weights.
+    lay_out(runner.model, runner, torch.contiguous_format)  # The same seed fills another layout with other weights.
     with allow_mmengine_types():  # `Pretrained` often points at an earlier run's checkpoint.
         original(runner)
-    _lay_out(runner.model, runner, torch.channels_last)
-
-
-def _lay_out(model: Any, runner: Runner, layout: torch.memory_format) -> None:
-    if flag(runner.cfg, 'channels_last'):
-        for parameter in model.parameters():
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.clone(memory_format=layout)
+    lay_out(runner.model, runner, torch.channels_last)
 
 
 @functools.cache

@@ -60,6 +60,18 @@ def test_resume_gives_the_weights_of_an_unbroken_run(optimizer, data, tmp_path):
     assert losses[0] == losses[1]
 
 
+@pytest.mark.parametrize('channels_last', [True, False])
+def test_resume_in_the_other_layout_carries_the_optimizer_state_over(channels_last, data, tmp_path):
+    fused = dict(fused=True, foreach=False) if torch.__version__ >= '2.4' else {}
+    settings = dict(expand=CK, optim_wrapper__optimizer=dict(lr=1e-3, **fused))
+    unbroken = train(config('segmentor', data, channels_last=not channels_last, **settings), tmp_path / 'a')
+    settings.update(resume=True, load_from=str(tmp_path / 'a/iter_2.pth'))
+    resumed = train(config('segmentor', data, channels_last=channels_last, **settings), tmp_path / 'b')
+    assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=1e-3, atol=1e-5)
+    state = resumed.optim_wrapper.optimizer.state
+    assert [each['momentum_buffer'].stride() for each in state.values()] == [each.stride() for each in state]
+
+
 def test_a_plain_run_resumes_on_any_torch(files, data, tmp_path):
     assert (
         train(config('segmentor', data, resume=True, load_from=files['plain'], train_cfg__max_iters=5), tmp_path).iter
