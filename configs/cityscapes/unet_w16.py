@@ -44,7 +44,7 @@ val_dataloader = test_dataloader = dict(
 val_evaluator = test_evaluator = dict(type='IoUMetric')
 
 train_cfg = dict(type='IterBasedTrainLoop', max_iters=80000, val_interval=8000)
-optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02, momentum=0.9, weight_decay=5e-4, foreach=True))
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02, momentum=0.9, weight_decay=5e-4))
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=500),
     dict(type='PolyLR', power=0.9, by_epoch=False),

@@ -31,9 +31,7 @@ val_dataloader = test_dataloader = dict(
 val_evaluator = test_evaluator = dict(type='VOCMetric', eval_mode='11points')
 
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=160, val_interval=10)
-optim_wrapper = dict(
-    optimizer=dict(type='SGD', lr=1e-3, momentum=0.9, weight_decay=5e-4, foreach=True), clip_grad=dict(max_norm=35)
-)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=1e-3, momentum=0.9, weight_decay=5e-4), clip_grad=dict(max_norm=35))
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=1000),
     dict(type='PolyLR', power=0.9, convert_to_iter_based=True),

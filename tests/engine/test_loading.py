@@ -62,7 +62,7 @@ def test_resume_gives_the_weights_of_an_unbroken_run(optimizer, data, tmp_path):
 
 @pytest.mark.parametrize('channels_last', [True, False])
 def test_resume_in_the_other_layout_carries_the_optimizer_state_over(channels_last, data, tmp_path):
-    fused = dict(fused=True, foreach=False) if torch.__version__ >= '2.4' else {}
+    fused = dict(fused=True) if torch.__version__ >= '2.4' else {}
     settings = dict(expand=CK, optim_wrapper__optimizer=dict(lr=1e-3, **fused))
     unbroken = train(config('segmentor', data, channels_last=not channels_last, **settings), tmp_path / 'a')
     settings.update(resume=True, load_from=str(tmp_path / 'a/iter_2.pth'))
