@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from expand_mm.tables import format_table
 
 from .arms import YOLO_LITE, Arm
-from .timing import medians, parse_arguments
+from .timing import parse_arguments, ratio, take_turns
 
 BATCHES = (1, 4, 16, 64)
 RATES = {'CK': (3, 4, 8), 'CL': (1, 2, 4, 8)}  # CK keeps a 3x3 weight only from r=3.
@@ -29,10 +29,10 @@ def main() -> None:
             name: Arm(load, args.device, args.amp, scheme, r, channels_last=True).train
             for name, (scheme, r) in {'plain': (None, 1), **settings}.items()
         }
-        took = medians(steps, args.rounds, args.device)
+        took = take_turns(steps, args.rounds, args.device)
         for name in settings:
-            ratios[name].append(took[name] / took['plain'])
-    rows = [[name, *(f'{ratio:.2f}' for ratio in values)] for name, values in ratios.items()]
+            ratios[name].append(ratio(took[name], took['plain']))
+    rows = [[name, *(f'{value:.2f}' for value in values)] for name, values in ratios.items()]
     print(format_table([['', *(f'batch {batch}' for batch in BATCHES)], *rows]))
 
     figure = Figure(figsize=(7, 4), layout='constrained')

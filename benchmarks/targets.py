@@ -1,4 +1,4 @@
-"""The cost of expansion at r=4, as ratios to the plain model."""
+"""The cost of expansion at r=4, as ratios of medians to the plain model, with 95% intervals."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import functools
 import time
 from collections.abc import Iterator
 
+import numpy as np
 from mmengine.registry import MODELS, init_default_scope
 
 import expand_mm
 from expand_mm.tables import format_table
 
 from .arms import RTMDET, UNET, YOLO_LITE, YOLOX, Arm, Workload
-from .timing import medians, parse_arguments, peak_bytes
+from .timing import Seconds, interval, parse_arguments, peak_bytes, ratio, take_turns
 
 SCHEMES = ('CK', 'CL')
 TWIN = 'plain again'  # A second plain model: its distance from 1 is the noise.
@@ -27,26 +28,31 @@ def step_rows(load: Workload, args: argparse.Namespace) -> Rows:
     shipped[TWIN] = arm(channels_last=True)
     steps = {name: each.train for name, each in shipped.items()}
 
-    def row(measure: str, took: dict[str, float], base: str = 'plain', prefix: str = '') -> list[str]:
-        ratios = [f'{took[prefix + name] / took[base]:.2f}' if prefix + name in took else '' for name in COLUMNS]
-        return [str(load), measure, *ratios, f'{took[base] * 1000:.0f} ms']
+    def row(measure: str, took: dict[str, Seconds], base: str = 'plain', prefix: str = '') -> list[str]:
+        ratios = [_cell(took[prefix + name], took[base]) if prefix + name in took else '' for name in COLUMNS]
+        return [str(load), measure, *ratios, f'{np.median(took[base]) * 1000:.0f} ms']
 
     if load.whole:  # These steps take seconds.
-        yield row('train_step, both channels-last', medians(steps, max(3, args.rounds // 3), args.device))
+        yield row('train_step, both channels-last', take_turns(steps, max(3, args.rounds // 3), args.device))
         return
     stock = {f'stock {scheme or "plain"}': arm(scheme).train for scheme in (None, *SCHEMES)}
-    took = medians({**steps, **stock}, args.rounds, args.device)
+    took = take_turns({**steps, **stock}, args.rounds, args.device)
     yield row('step, both in the stock layout', took, 'stock plain', 'stock ')
     yield row('step, both channels-last', took)
     yield row('step as shipped, over stock', took, 'stock plain')
 
-    took = medians({'chain': arm('CL', literal=True).train, 'CL': stock['stock CL']}, 3, args.device)
-    yield [str(load), 'speed-up over the literal chain', '', f'{took["chain"] / took["CL"]:.1f}', '', '']
+    took = take_turns({'chain': arm('CL', literal=True).train, 'CL': stock['stock CL']}, 3, args.device)
+    yield [str(load), 'speed-up over the literal chain', '', f'{ratio(took["chain"], took["CL"]):.1f}', '', '']
     plain = peak_bytes(shipped['plain'])
     peaks = [f'{(peak_bytes(shipped[scheme]) - shipped[scheme].factor_bytes()) / plain:.2f}' for scheme in SCHEMES]
     yield [str(load), 'peak memory, less the factors', *peaks, '', f'{plain / 1e6:.0f} MB']
     inference = {name: each.infer for name, each in shipped.items()}
-    yield row('inference, unmerged', medians(inference, 3 * args.rounds, args.device))
+    yield row('inference, unmerged', take_turns(inference, 3 * args.rounds, args.device))
+
+
+def _cell(seconds: Seconds, base: Seconds) -> str:
+    low, high = interval(seconds, base)
+    return f'{ratio(seconds, base):.3f} [{low:.2f}, {high:.2f}]'
 
 
 def expansion_rows() -> Rows:

@@ -9,12 +9,15 @@ import random
 import time
 import warnings
 from collections.abc import Mapping
-from statistics import median
 
+import numpy as np
+import numpy.typing as npt
 import torch
 from torch.profiler import ProfilerActivity, profile
 
 from .arms import Arm, Step
+
+Seconds = npt.NDArray[np.float64]
 
 
 def parse_arguments(parser: argparse.ArgumentParser, rounds: int) -> argparse.Namespace:
@@ -31,8 +34,8 @@ def parse_arguments(parser: argparse.ArgumentParser, rounds: int) -> argparse.Na
     return args
 
 
-def medians(steps: Mapping[str, Step], rounds: int, device: str) -> dict[str, float]:
-    """Each arm's median seconds, after a round of warming up.
+def take_turns(steps: Mapping[str, Step], rounds: int, device: str) -> dict[str, Seconds]:
+    """Each arm's seconds in every round, after a round of warming up.
 
     Arms take turns in a shuffled order, since a step's page faults depend on the step before it.
     """
@@ -43,7 +46,18 @@ def medians(steps: Mapping[str, Step], rounds: int, device: str) -> dict[str, fl
             start = _clock(device)
             steps[name]()
             times[name].append(_clock(device) - start)
-    return {name: median(seconds[1:]) for name, seconds in times.items()}
+    return {name: np.array(seconds[1:]) for name, seconds in times.items()}
+
+
+def ratio(seconds: Seconds, base: Seconds) -> float:
+    return float(np.median(seconds) / np.median(base))
+
+
+def interval(seconds: Seconds, base: Seconds) -> tuple[float, float]:
+    """A 95% interval for ``ratio``, from resampling whole rounds."""
+    rounds = np.random.default_rng(0).integers(len(base), size=(2000, len(base)))
+    low, high = np.percentile(np.median(seconds[rounds], axis=1) / np.median(base[rounds], axis=1), [2.5, 97.5])
+    return low, high
 
 
 def peak_bytes(arm: Arm) -> int:
