@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -35,7 +36,8 @@ def error_against_chain(weight: Tensor, factors: Sequence[Tensor]) -> float:
     groups = groups_of(factors)
     shape = (PROBES, weight.shape[1] * groups, *weight.shape[2:])
     x = torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    expected = torch.stack([run_chain(x, piece) for piece in _pieces(factors)]).sum(dim=0)
+    # Summed as they come: small outputs kept between the freed pieces would stop the allocator from reusing those.
+    expected = functools.reduce(Tensor.add_, (run_chain(x, piece) for piece in _pieces(factors)))
     merged = F.linear(x, weight.double()) if weight.ndim == 2 else F.conv2d(x, weight.double(), groups=groups)
     # A weight near zero is rounding residue of its factors, so their size is the yardstick there.
     floor = math.prod(map(largest, factors))
