@@ -13,6 +13,7 @@ from torch import Tensor
 
 from . import pacing
 from .frames import MAIN, frames_for
+from .matmul import without_autocast
 from .schemes import Chain
 
 
@@ -71,7 +72,7 @@ def _product_gradient(main: Tensor, chain: Chain) -> Tensor:
     core = _gather(_gather(wide, 1, rows * chain.widths[-1]), 2, columns * chain.widths[0])
     entries = core.reshape(chain.groups, rows, chain.widths[-1], columns, chain.widths[0], -1)
     entries = entries.permute(0, 2, 1, 3, 5, 4).reshape(-1, len(frames.inverse), chain.widths[0])
-    with torch.autocast(main.device.type, enabled=False):
+    with without_autocast(main.device):
         return torch.bmm(frames.inverse.T.to(main).expand(len(entries), -1, -1), entries)
 
 

@@ -15,6 +15,14 @@ from torch import Tensor
 ONEDNN_FROM = 2**23
 
 
+def without_autocast(device: torch.device) -> torch.autocast:
+    """torch refuses even to turn autocast off on a device that has none, such as ``meta``."""
+    try:
+        return torch.autocast(device.type, enabled=False)
+    except RuntimeError:
+        return torch.autocast('cpu', enabled=False)
+
+
 def multiply(left: Tensor, right: Tensor, live: bool) -> Tensor:
     """Multiply two stacks of matrices. Tracers, for which ``live`` is false, get the ordinary product."""
     # Unlike `bmm`, `mm` gives each gradient its operand's layout, and uses all threads on one matrix.

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .compose import compose, is_compiling, is_live
+from .matmul import without_autocast
 
 SAMPLES = 32
 
@@ -24,15 +25,15 @@ _current = _Pass()
 def product(factors: Sequence[Tensor]) -> Tensor:
     """Compose in at least float32, whatever autocast or the model's dtype say."""
     first = factors[0]
-    with torch.autocast(first.device.type, enabled=False):
+    with without_autocast(first.device):
         if first.dtype in (torch.float16, torch.bfloat16):
             return compose([factor.float() for factor in factors]).to(first.dtype)
         return compose(factors)
 
 
 def can_reuse(factors: Sequence[Tensor]) -> bool:
-    """Tracers and ``torch.func`` must see the composition, and inference tensors keep no version."""
-    return all(map(is_live, factors)) and not factors[0].is_inference()
+    """Tracers and ``torch.func`` must see the composition, inference tensors keep no version, meta ones no values."""
+    return all(map(is_live, factors)) and not (factors[0].is_inference() or factors[0].is_meta)
 
 
 def shared_product(factors: Sequence[Tensor]) -> Tensor:
@@ -58,11 +59,14 @@ class KeptProduct:
         with torch.inference_mode(False), torch.no_grad():
             self.weight = product(factors)
             self.views = [_sample(factor) for factor in factors]
-            self.values = torch.cat(self.views)
+        self.values = self._read()
         self.state = _state([*factors, self.weight])
 
     def is_current(self, factors: Sequence[Tensor]) -> bool:
-        return self.state == _state([*factors, self.weight]) and torch.equal(torch.cat(self.views), self.values)
+        return self.state == _state([*factors, self.weight]) and self._read() == self.values
+
+    def _read(self) -> list[list[float]]:
+        return [view.tolist() for view in self.views]  # After a conv has emptied the caches, torch's ops cost more.
 
 
 def share_within_forward(model: nn.Module) -> None:

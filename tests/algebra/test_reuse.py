@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-from expand_mm import expand, factors, merge
+from expand_mm import clip_grad_norm_, expand, factors, merge
 from expand_mm.algebra import reuse
 
 X = torch.randn(2, 4, 8, 8, generator=torch.Generator().manual_seed(0))
@@ -114,3 +114,22 @@ def test_functional_transforms_of_the_input(training):
     with torch.no_grad():
         assert_close(torch.vmap(model)(X), plain(X))
         assert_close(model(X), plain(X))
+
+
+@pytest.mark.parametrize('dtype', [torch.bfloat16, torch.float64])
+def test_inference_mode_sees_an_ema_swap_in_any_dtype(dtype):
+    model, x = expand(SharedHead()).to(dtype).eval(), X.to(dtype)
+    with torch.inference_mode():
+        before = model(x)
+        swap_as_ema_does(model)
+        assert not torch.allclose(model(x), before)
+
+
+def test_a_device_without_autocast_or_values():
+    model = expand(SharedHead()).eval()
+    with torch.no_grad():
+        shape = model(X).shape
+        model.to('meta')
+        assert [model(X.to('meta')).shape for _ in range(2)] == [shape, shape]
+    model.train()(X.to('meta')).sum().backward()
+    assert clip_grad_norm_(model.parameters(), 1).is_meta
