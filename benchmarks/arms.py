@@ -1,111 +1,94 @@
-"""The models that the benchmarks time, and one training or inference step of each."""
+"""The models that the benchmark times, and a real training step of each."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
-from torch import Tensor, nn
 
-import expand_mm
-from expand_mm.algebra.compose import run_chain
-from expand_mm.algebra.model import expanded_layers
-from expand_mm.engine.hook import clip_as_plain
-from expand_mm.stock import our_config
+from expand_mm.algebra.stepping import chains_of
+from expand_mm.engine.layout import lay_out
+from expand_mm.stock import our_config, stock_path
 from expand_mm.sweep.checks import build
 from expand_mm.sweep.stock_models import random_batch, small_model_config
 
-Step = Callable[[], object]
+from .muon import Muon
 
 
 @dataclass(frozen=True)
 class Workload:
-    """With ``whole``, a step is a real ``train_step``. Otherwise it leaves out the labels and the heads' losses."""
+    """Each arm takes ``rounds`` turns. Refits are averaged over a run of ``steps`` steps."""
 
     name: str
-    config: str
+    config: Path
     batch: int
-    size: int
-    whole: bool = False
+    size: tuple[int, int]
+    rounds: int
+    steps: int = 5000
 
     def __str__(self) -> str:
-        return f'{self.name} {self.batch}x{self.size}²'
+        return f'{self.name}, {self.batch}x{self.size[1]}x{self.size[0]}'
 
 
-YOLO_LITE = Workload('YOLO-LITE', 'voc/yolo_lite.py', 32, 224)
-UNET = Workload('U-Net', 'cityscapes/unet_w16.py', 4, 256)
-YOLOX = Workload('YOLOX-nano', 'voc/yolox_nano.py', 8, 416, whole=True)
-RTMDET = Workload('RTMDet-tiny', 'voc/rtmdet_tiny.py', 8, 640, whole=True)
+RETINANET = stock_path('mmdet', 'configs/retinanet/retinanet_r50_fpn_1x_coco.py')
+WORKLOADS = [
+    Workload('bccd/resnet', our_config('bccd/resnet.py'), 4, (120, 160), rounds=100, steps=624),
+    Workload('camvid/unet_short', our_config('camvid/unet_short.py'), 4, (80, 64), rounds=100, steps=1000),
+    Workload('YOLO-LITE', our_config('voc/yolo_lite.py'), 32, (224, 224), rounds=15),
+    Workload('U-Net', our_config('cityscapes/unet_w16.py'), 4, (256, 256), rounds=15),
+    Workload('YOLOX-nano', our_config('voc/yolox_nano.py'), 8, (416, 416), rounds=7),
+    Workload('RTMDet-tiny', our_config('voc/rtmdet_tiny.py'), 8, (640, 640), rounds=3),
+    Workload('RetinaNet-R50', RETINANET, 2, (608, 800), rounds=3),
+]
 
 
 class Arm:
-    """A shipped config's model and optimizer: plain, expanded, or run as the literal chain."""
+    """A config's model and optimizer, in the layout that the config gives them: plain, expanded or under Muon."""
 
-    def __init__(
-        self,
-        load: Workload,
-        device: str,
-        amp: bool,
-        scheme: str | None = None,
-        r: float = 4,
-        channels_last: bool = False,
-        literal: bool = False,
-    ) -> None:
-        cfg = Config.fromfile(our_config(load.config))
+    def __init__(self, load: Workload, device: str, amp: bool, scheme: str | None = None, muon: bool = False) -> None:
+        cfg = Config.fromfile(load.config)
         init_default_scope(cfg.default_scope)
-        self.load, self.device, self.amp = load, device, amp
-        self.model = build(small_model_config(cfg), {'type': scheme, 'r': r} if scheme else None).to(device)
-        if literal:
-            for layer in expanded_layers(self.model).values():
-                vars(layer)['forward'] = _literal_forward(layer)
-        if channels_last:
-            self.model.to(memory_format=torch.channels_last)
-        # A tiny rate keeps the weights, and so the work, the same from step to step.
-        cfg.optim_wrapper.optimizer.lr = 1e-7
-        self.optimizer = build_optim_wrapper(self.model, cfg.optim_wrapper)
-        clip_as_plain(self.optimizer)
-        self.images = torch.randn(load.batch, 3, load.size, load.size, device=device)
-        self.batch = random_batch('mmdet', load.size, load.batch) if load.whole else None
+        self.device, self.amp = device, amp
+        self.model = build(small_model_config(cfg), {'type': scheme} if scheme else None).to(device).train()
+        self.model.data_preprocessor.size = load.size  # Only a segmentor pads to this.
+        lay_out(self.model, cfg)
+        if muon:
+            cfg.optim_wrapper.optimizer = {'type': Muon, 'weight_decay': 0.05}
+        cfg.optim_wrapper.optimizer.lr = 1e-7  # keeps the weights, and so the work, the same from step to step
+        self.wrapper = build_optim_wrapper(self.model, cfg.optim_wrapper)
+        self.batch = random_batch(cfg.default_scope, load.size, load.batch)
+        self.update_seconds, update = 0.0, self.wrapper.step
 
-    def train(self) -> None:
-        if not self.model.training:
-            self.model.train()
-        with torch.autocast(self.device, enabled=self.amp):
-            if self.batch is not None:
-                self.model.train_step(copy.deepcopy(self.batch), self.optimizer)
-                return
-            output = self.model(self.images, mode='tensor')
-            loss = (output if isinstance(output, Tensor) else output[0][0]).square().mean()
-        self.optimizer.update_params(loss)
+        def timed_update(**options: Any) -> None:
+            start = time.perf_counter()
+            update(**options)
+            self.update_seconds = time.perf_counter() - start
 
-    @torch.no_grad()
-    def infer(self) -> None:
-        if self.model.training:
-            self.model.eval()
-        with torch.autocast(self.device, enabled=self.amp):
-            self.model(self.images, mode='tensor')
+        self.wrapper.step = timed_update
 
-    def factor_bytes(self) -> int:
-        """What the factors, their gradients and their optimizer state hold, beyond what plain weights would."""
-        layers = expanded_layers(self.model).values()
-        added = sum(layer.expansion.chain.numel - layer.expansion.chain.weight_numel for layer in layers)
-        moments = 2 if isinstance(self.optimizer.optimizer, torch.optim.AdamW) else 1
-        return 4 * added * (2 + moments)
+    def step(self, number: int | None = None) -> tuple[float, float]:
+        """The seconds of a whole step and of its update. ``number`` decides whether chains sample and refit."""
+        for chains in chains_of(self.wrapper.optimizer) if number is not None else ():
+            chains.step = number or 0
+        batch, start = copy.deepcopy(self.batch), self._clock()
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.amp):
+            self.model.train_step(batch, self.wrapper)
+        return self._clock() - start, self.update_seconds
 
+    def state_bytes(self) -> int:
+        """What the optimizer and the chains hold between steps."""
+        states = self.wrapper.optimizer.state.values()
+        values = [value for state in states for value in [*state.values(), *state.get('expand_mm', {}).values()]]
+        return sum(value.nbytes for value in values if torch.is_tensor(value))
 
-def _literal_forward(layer: Any) -> Callable[[Tensor], Tensor]:
-    """Feature maps pass through every factor, as in the paper's code."""
-    chain = layer.expansion.chain
-    strides = [layer.stride if index == chain.strided else (1, 1) for index in range(len(chain.kernels))]
-
-    def forward(x: Tensor) -> Tensor:
-        x = run_chain(nn.functional.pad(x, layer._reversed_padding_repeated_twice), expand_mm.factors(layer), strides)
-        return x if layer.bias is None else x + layer.bias[:, None, None]
-
-    return forward
+    def _clock(self) -> float:
+        if self.device == 'cuda':
+            torch.cuda.synchronize()
+        return time.perf_counter()

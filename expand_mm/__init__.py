@@ -2,12 +2,15 @@
 
 from importlib.util import find_spec
 
-from .algebra.clipping import clip_grad_norm_
+from .algebra import loading, stepping
 from .algebra.model import expand, factors, merge
 from .errors import ExpandError
 
-__version__ = '0.1.0'
-__all__ = ['ExpandError', 'clip_grad_norm_', 'expand', 'factors', 'merge']
+__version__ = '0.2.0'
+__all__ = ['ExpandError', 'expand', 'factors', 'merge']
+
+loading.install()
+stepping.install()
 
 if find_spec('mmengine'):  # The algebra works without it.
     from .analysis.confusion import GradientConfusionHook

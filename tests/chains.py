@@ -1,9 +1,46 @@
 """The reference that the algebra is held against: a literal chain of ``nn.Conv2d``, built from the rules alone."""
 
 import torch
+from hypothesis import settings
+from hypothesis import strategies as st
 from torch import nn
 
 import expand_mm
+
+seeded = settings(max_examples=120, derandomize=True, deadline=None, database=None)
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@st.composite
+def convs(draw):
+    torch.manual_seed(draw(st.integers(0, 999)))
+    groups = draw(st.sampled_from([1, 1, 2, 5]))
+    kernel = draw(st.sampled_from([(3, 3), (5, 5), (7, 7), (9, 9), (11, 11)]) | pairs(1, 5))
+    stride, padding = draw(pairs(1, 3)), draw(pairs(0, 3))
+    if stride == (1, 1) and kernel[0] % 2 and kernel[1] % 2 and draw(st.booleans()):
+        padding = 'same'
+    return nn.Conv2d(
+        groups * draw(st.integers(1, 3)),
+        groups * draw(st.integers(1, 3)),
+        kernel,
+        stride,
+        padding,
+        dilation=draw(pairs(1, 2)),
+        groups=groups,
+        bias=draw(st.booleans()),
+        padding_mode=draw(st.sampled_from(['zeros', 'reflect', 'replicate', 'circular'])),
+        dtype=torch.float64,
+    )
+
+
+def input_for(layer):
+    if isinstance(layer, nn.Linear):
+        return torch.randn(2, 3, layer.in_features, dtype=torch.float64, requires_grad=True)
+    size = [d * k + 3 for d, k in zip(layer.dilation, layer.kernel_size)]
+    return torch.randn(2, layer.in_channels, *size, dtype=torch.float64, requires_grad=True)
 
 
 def literal_chain(layer, activation=None):

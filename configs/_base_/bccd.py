@@ -30,4 +30,5 @@ val_dataloader = dict(
 )
 test_dataloader = dict(val_dataloader, dataset=dict(val_dataloader['dataset'], ann_file='ImageSets/Main/test.txt'))
 val_evaluator = test_evaluator = dict(type='VOCMetric', eval_mode='area')
+cache_images = True
 del dataset, load, resize

@@ -42,4 +42,5 @@ test_dataloader = dict(
     val_dataloader, dataset=dict(val_dataloader['dataset'], data_prefix=dict(img_path='test', seg_map_path='testannot'))
 )
 val_evaluator = test_evaluator = dict(type='IoUMetric', ignore_index=11)
+cache_images = True
 del dataset, load, resize

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .matmul import multiply
 
-is_compiling = getattr(torch.compiler, 'is_compiling', None) or torch._utils.is_compiling  # torch 2.1
-
-
-def is_live(factor: Tensor) -> bool:
-    """Whether this is a model's own parameter in eager mode, with no tracer or ``torch.func`` transform at work."""
-    if is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
-        return False
-    return type(factor) is torch.nn.Parameter
+def without_autocast(device: torch.device) -> torch.autocast:
+    """torch refuses even to turn autocast off on a device that has none, such as ``meta``."""
+    return torch.autocast(device.type if device.type in ('cuda', 'xpu') else 'cpu', enabled=False)
 
 
 def groups_of(factors: Sequence[Tensor]) -> int:
@@ -34,18 +27,25 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
     """
     if factors[0].ndim == 2:
         return torch.linalg.multi_dot(factors[::-1])
-    groups, live = groups_of(factors), is_live(factors[0])
+    groups = groups_of(factors)
     channels_last = any(factor.stride(1) == 1 and factor.shape[2:].numel() > 1 for factor in factors)
     # The middle factor is the large one: shrink it first on the side that leaves less.
     if factors[0].shape[1] * groups < factors[-1].shape[0]:
         product = factors[0]
         for factor in factors[1:]:
-            product = _join(product, factor, groups, live)
+            product = _join(product, factor, groups)
     else:
         product = factors[-1]
         for factor in factors[-2::-1]:
-            product = _join(factor, product, groups, live)
+            product = _join(factor, product, groups)
     return _restride(product, torch.channels_last if channels_last else torch.contiguous_format)
+
+
+def product(factors: Sequence[Tensor], dtype: torch.dtype = torch.float32) -> Tensor:
+    """Compose in at least ``dtype``, whatever autocast or the model's dtype say."""
+    first = factors[0]
+    with without_autocast(first.device):
+        return compose([factor.to(torch.promote_types(first.dtype, dtype)) for factor in factors]).to(first.dtype)
 
 
 def run_chain(
@@ -76,21 +76,26 @@ def _restride(weight: Tensor, layout: torch.memory_format) -> Tensor:
     return weight.permute(0, 2, 3, 1).view(-1).view(outputs, height, width, inputs).permute(0, 3, 1, 2)
 
 
-def _join(first: Tensor, second: Tensor, groups: int, live: bool) -> Tensor:
+def _join(first: Tensor, second: Tensor, groups: int) -> Tensor:
     """The kernel of ``first`` followed by ``second``: their full convolution, summed over the hidden channels."""
     outputs, hidden, height, width = second.shape
     inputs, rows, columns = first.shape[1:]
     left = _by_taps(second).reshape(groups, -1, hidden)
     if height * width == 1 and first.is_contiguous() and not _is_by_taps(first):  # A large `first` needs no copy.
-        return multiply(left, first.view(groups, hidden, -1), live).view(outputs, inputs, rows, columns)
-    product = multiply(left, _by_taps(first).reshape(groups, hidden, -1), live)
+        return _multiply(left, first.view(groups, hidden, -1)).view(outputs, inputs, rows, columns)
+    product = _multiply(left, _by_taps(first).reshape(groups, hidden, -1))
     if height * width > 1 and rows * columns > 1:
-        overlap = (_kept_overlap if live else _overlap)(height, width, rows, columns, product.dtype, product.device)
+        overlap = _overlap(height, width, rows, columns, product.dtype, product.device)
         if inputs == 1:
             product = product.view(outputs, -1) @ overlap.T
         else:
             product = torch.bmm(overlap.expand(outputs, -1, -1), product.view(outputs, -1, inputs))
     return product.view(outputs, height + rows - 1, width + columns - 1, inputs).permute(0, 3, 1, 2)
+
+
+def _multiply(left: Tensor, right: Tensor) -> Tensor:
+    """Unlike ``bmm``, ``mm`` gives each gradient its operand's layout, and uses all threads on one matrix."""
+    return left.squeeze(0) @ right.squeeze(0)
 
 
 def _is_by_taps(kernel: Tensor) -> bool:
@@ -114,6 +119,3 @@ def _overlap(height: int, width: int, rows: int, columns: int, dtype: torch.dtyp
     grid = taps.view(height + rows - 1, -1)
     meet = grid[:height, :width].reshape(-1, 1) + grid[:rows, :columns].reshape(1, -1)
     return (taps[:, None] == meet.flatten()).to(dtype)
-
-
-_kept_overlap = functools.cache(torch.inference_mode(False)(_overlap))

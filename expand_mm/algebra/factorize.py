@@ -1,9 +1,8 @@
-"""Giving a chain's factors their first values."""
+"""First values for factors that replace a layer's weight: those of ``init='paper'`` and ``act_cfg``."""
 
 from __future__ import annotations
 
-import itertools
-import math
+import functools
 import zlib
 from collections.abc import Sequence
 
@@ -11,17 +10,16 @@ import torch
 from torch import Tensor
 
 from ..errors import ExpandError
-from .frames import CORNERS, MAIN, frames_for
-from .schemes import Chain
+from .compose import compose
+from .schemes import Chain, Kernel
+
+CORNERS = 4
 
 
 @torch.no_grad()
-def draw(factors: Sequence[Tensor], name: str) -> None:
-    """Initialise each factor as torch would a layer of its shape: the paper's start.
-
-    The values follow from the run's seed and the layer's name, and use up no random numbers.
-    """
-    generator = torch.Generator().manual_seed(zlib.crc32(f'{torch.initial_seed()} {name}'.encode()))
+def draw(factors: Sequence[Tensor], seed: str) -> None:
+    """Initialise each factor as torch would a layer of its shape, using up none of the run's random numbers."""
+    generator = torch.Generator().manual_seed(zlib.crc32(seed.encode()))
     for factor in factors:
         bound = factor[0].numel() ** -0.5
         factor.copy_(torch.empty(factor.shape).uniform_(-bound, bound, generator=generator))
@@ -38,59 +36,45 @@ def unreachable(chain: Chain, name: str, key: str = 'expand') -> ExpandError:
 
 @torch.no_grad()
 def factorize(weight: Tensor, factors: Sequence[Tensor], chain: Chain, name: str) -> None:
-    """Write into ``factors`` values whose product is ``weight``.
+    """Write into ``factors`` values whose product is ``weight``. All ranks reach the same ones by themselves.
 
-    The result depends on the weight and the layer's name alone, so all ranks reach it by themselves.
+    The first channels of each junction carry the weight. The others are drawn, and at first nothing reads them.
     """
-    frames = frames_for(chain)
-    if frames is None:
+    found = filters_for(chain)
+    if found is None:
         raise unreachable(chain, name)
-    dtype = torch.promote_types(factors[0].dtype, torch.float32)
-    inputs, outputs = chain.widths[0], chain.widths[-1]
-    channels = [inputs, inputs, *[outputs] * (len(factors) - 1)]
-    cores = [size * copies for size, copies in zip(channels, [1, *frames.copies, 1])]
-    spreads = [_Spread(core, width, dtype) for core, width in zip(cores, chain.widths)]
-    generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
-    for index, (factor, frame) in enumerate(zip(factors, frames.factors)):
-        # Work in place where possible: a main factor can be most of the model.
-        in_place = factor.device.type == 'cpu' and factor.dtype == dtype and factor.is_contiguous()
-        value = factor if in_place else torch.empty(factor.shape, dtype=dtype)
-        wide = value.view(chain.groups, chain.widths[index + 1], chain.widths[index], -1)
-        if index == MAIN:
-            taps = weight.to('cpu', dtype).reshape(chain.groups, outputs, inputs, -1)
-            core = (taps @ frames.inverse.T.to(dtype)).unflatten(3, (*frame.shape[:2], -1))
-            core = core.permute(0, 3, 1, 4, 2, 5).reshape(chain.groups, cores[index + 1], cores[index], -1)
-            # Channels beyond the core would stay copies of each other for ever. Noise of the core's
-            # energy tells them apart; the part of it that would show in the product is taken out below.
-            bound = float(core.norm()) * math.sqrt(3 / wide.numel())
-            if wide.shape == core.shape or not 0 < bound < math.inf:
-                wide.zero_()
-            else:
-                wide.uniform_(-bound, bound, generator=generator)
+    draw(factors, name)
+    filters, inverse = found
+    for index, (factor, small) in enumerate(zip(factors, filters)):
+        if index == 1:
+            taps = weight.to('cpu', torch.float64).reshape(chain.groups, -1, chain.widths[0], inverse.shape[1])
+            core = torch.einsum('goit,abut->gaobiu', taps, inverse.view(*small.shape[:2], -1, inverse.shape[1]))
         else:
-            core = torch.einsum('abt,ij->aibjt', frame.flatten(2).to(dtype), torch.eye(channels[index], dtype=dtype))
-            core = core.reshape(1, cores[index + 1], cores[index], -1).repeat(chain.groups, 1, 1, 1)
-            wide.zero_()
-        _embed(core, wide, spreads[index + 1], spreads[index])
-        if not in_place:
-            factor.copy_(value)
+            eye = torch.eye(chain.widths[-1 if index else 0], dtype=small.dtype)
+            core = torch.einsum('abu,oi->aobiu', small.flatten(2), eye)[None]
+        core = core.flatten(1, 2).flatten(2, 3)
+        rows = factor.unflatten(0, (chain.groups, -1))[:, : core.shape[1]].zero_()
+        rows[:, :, : core.shape[2]] = core.view(*core.shape[:3], *factor.shape[2:])
 
 
-class _Spread:
-    """An isometry from ``core`` channels to ``width``: channel ``j`` takes a share of channel ``j % core``."""
+def filters_for(chain: Chain) -> tuple[list[Tensor], Tensor] | None:
+    """The narrowest chain for one channel, and the map from a weight's taps to its second factor; None if too wide."""
+    inputs, first, *others, outputs = chain.widths
+    needed = CORNERS if chain.scheme == 'CK' else 1
+    if first < inputs or any(width < needed * outputs for width in others):
+        return None
+    return _filters(chain.kernels, needed, min(needed, first // inputs))
 
-    def __init__(self, core: int, width: int, dtype: torch.dtype) -> None:
-        self.blocks = [slice(start, min(start + core, width)) for start in range(0, width, core)]
-        self.share = torch.bincount(torch.arange(width) % core).to(dtype).rsqrt()
 
-
-def _embed(core: Tensor, wide: Tensor, rows: _Spread, columns: _Spread) -> None:
-    """Change ``wide`` as little as possible so that, seen through the two isometries, it is ``core``."""
-    blocks = [wide[:, row, column] for row, column in itertools.product(rows.blocks, columns.blocks)]
-    share = (rows.share[:, None] * columns.share)[:, :, None]
-    total = torch.zeros_like(core)
-    for block in blocks:
-        total[:, : block.shape[1], : block.shape[2]] += block
-    missing = (core - total * share) * share
-    for block in blocks:
-        block += missing[:, : block.shape[1], : block.shape[2]]
+@functools.cache
+def _filters(kernels: tuple[Kernel, ...], needed: int, count: int) -> tuple[list[Tensor], Tensor] | None:
+    """Under CK, each filter moves its channel towards one of the kernel's corners."""
+    ends = torch.eye(kernels[0][0], dtype=torch.float64)[[0, -1]]
+    corners = torch.kron(ends, ends).view(CORNERS, *kernels[0])[:needed]
+    first = corners[:count, None].clone()
+    first[0] += corners[count:].sum(0)  # Three filters suffice for a 3x3 kernel if one takes two corners.
+    later = [torch.eye(needed)[:, :, None, None] * corners] * (len(kernels) - 3) + [corners[None]] * (len(kernels) > 2)
+    second = first.new_zeros(needed if later else 1, count, *kernels[1])
+    entries = torch.eye(second.numel(), dtype=torch.float64).view(-1, *second.shape)
+    taps = torch.stack([compose([first, entry, *later]).flatten() for entry in entries], dim=1)
+    return ([first, second, *later], torch.linalg.pinv(taps)) if torch.linalg.matrix_rank(taps) == len(taps) else None

@@ -1,8 +1,7 @@
-"""The fixed filters that surround a chain's main factor under ``init='preserve'``.
+"""The linear maps between a weight and its main factor, for a stack of layers of one shape.
 
-A chain starts as one *main* factor, the second, which carries the weight, between *frames* that
-treat every channel alike. So one small linear map, the same for each pair of an input and an
-output channel, takes the main factor's taps to the weight's. ``docs/method.md`` gives the reasons.
+Weights are ``[layers, outputs, inputs, taps]``, and so are main factors, whose inputs are the input frame's outputs.
+A frame is symmetric and block-diagonal: ``[layers, blocks, size, size]``. A conv's groups share their input frame.
 """
 
 from __future__ import annotations
@@ -14,77 +13,78 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .compose import compose
-from .schemes import Chain, Kernel
+from .schemes import Chain
 
-MAIN = 1
-CORNERS = 4
-# The energy of the difference filter over the sum filter's: (1 + c) / (1 - c) whitens two
-# neighbouring pixels whose correlation is c, and we take the middle of its range, one half.
-DIFFERENCE_ENERGY = 3.0
+CUT = 0.5
 
 
 @dataclass(frozen=True)
 class Frames:
-    """The narrowest chain for a single input and output channel.
+    chain: Chain
+    inputs: Tensor
+    outputs: Tensor
 
-    Attributes:
-        factors: Float64 factors. The main one is a placeholder that only gives its shape.
-        taps: The map from the main factor's entries (columns) to the weight's taps (rows).
-    """
-
-    factors: tuple[Tensor, ...]
-    taps: Tensor
-
-    @property
-    def copies(self) -> list[int]:
-        """The hidden channels that one channel needs, at each junction."""
-        return [factor.shape[0] for factor in self.factors[:-1]]
+    @classmethod
+    def identity(cls, chain: Chain, like: Tensor) -> Frames:
+        """The frames that one layer starts with."""
+        dtype = torch.promote_types(like.dtype, torch.float32)
+        eyes = [torch.eye(size, dtype=dtype, device=like.device).repeat(1, count, 1, 1) for count, size in chain.blocks]
+        return cls(chain, *eyes)
 
     @functools.cached_property
-    def inverse(self) -> Tensor:
-        """Takes a weight's taps to the smallest main factor that gives them."""
-        return torch.linalg.pinv(self.taps)
+    def cuts(self) -> Tensor:
+        """``[weight's taps, patch's taps * main factor's taps]``: where each pair of taps meets."""
+        (rows, columns), (height, width), _ = self.chain.kernels
+        kernel = (rows + height - 1, columns + width - 1)
+        taps = torch.eye(math.prod(kernel), dtype=self.inputs.dtype).view(-1, *kernel)
+        cuts = taps.unfold(1, height, 1).unfold(2, width, 1).flatten(1)
+        # Adam moves every entry alike, so the main factor's extra entries must not lengthen the product's step.
+        return (cuts * (len(cuts) / cuts.shape[1]) ** CUT).to(self.inputs)
 
-    @functools.cached_property
-    def adaptive_gain(self) -> float:
-        """The product's step over a plain layer's when each entry's gradient is normalised, as in Adam."""
-        response = self.taps / self.taps.norm(dim=0) @ self.taps.T
-        return float(response.norm()) / math.sqrt(len(response))
+    def patches(self, weights: Tensor) -> Tensor:
+        cut = weights if self.chain.kernels[0] == (1, 1) else weights @ self.cuts
+        return cut.reshape(*weights.shape[:2], self.chain.widths[1], -1)
+
+    def overlap(self, patches: Tensor) -> Tensor:
+        """The transpose of ``patches``."""
+        patches = patches.reshape(*patches.shape[:2], self.chain.widths[0], -1)
+        return patches if self.chain.kernels[0] == (1, 1) else patches @ self.cuts.T
+
+    def input_rows(self, main: Tensor) -> Tensor:
+        """``[layers, blocks, samples, size]``: the vectors that the input frame acts on."""
+        return main.unflatten(2, self.inputs.shape[1:3]).permute(0, 2, 1, 4, 3).flatten(2, 3)
+
+    def output_rows(self, tensor: Tensor) -> Tensor:
+        return tensor.reshape(*self.outputs.shape[:3], -1).mT
+
+    def mix_inputs(self, main: Tensor, frame: Tensor) -> Tensor:
+        mixed = self.input_rows(main) @ frame
+        return mixed.unflatten(2, (main.shape[1], -1)).permute(0, 2, 1, 4, 3).reshape(main.shape)
+
+    def mix_outputs(self, tensor: Tensor, frame: Tensor) -> Tensor:
+        return (frame @ self.output_rows(tensor).mT).view(tensor.shape)
+
+    def product(self, main: Tensor) -> Tensor:
+        return self.mix_outputs(self.overlap(self.mix_inputs(main, self.inputs)), self.outputs)
+
+    def gradient(self, of_weights: Tensor) -> Tensor:
+        """The main factors' gradient: the transpose of ``product``."""
+        return self.mix_inputs(self.patches(self.mix_outputs(of_weights, self.outputs)), self.inputs)
+
+    def solve(self, weights: Tensor) -> Tensor:
+        """Main factors whose product is ``weights``."""
+        inputs, outputs = (torch.linalg.inv_ex(frame).inverse for frame in (self.inputs, self.outputs))
+        shares = self.mix_outputs(weights, outputs) / self.cuts.square().sum(1)
+        return self.mix_inputs(self.patches(shares), inputs)
+
+    def factors(self, main: Tensor) -> list[Tensor]:
+        """A stack of one layer as the weights of real layers, input side first."""
+        groups, shapes = self.chain.groups, self.chain.shapes
+        first = torch.block_diag(*self.inputs[0]).repeat(groups, 1) * self.cuts.max()
+        last = torch.cat([torch.block_diag(*blocks) for blocks in self.outputs[0].chunk(groups)])
+        return [factor.reshape(shape) for factor, shape in zip((first, main, last), shapes)]
 
 
-def frames_for(chain: Chain) -> Frames | None:
-    """The frames of a chain, or None if it is too narrow to start from an arbitrary weight."""
-    inputs, first, *others, outputs = chain.widths
-    needed = CORNERS if chain.scheme == 'CK' else 1
-    if first < inputs or any(width < needed * outputs for width in others):
-        return None
-    return _frames(chain.scheme == 'CK', chain.kernels, min(needed, first // inputs))
-
-
-@functools.cache
-def _frames(split: bool, kernels: tuple[Kernel, ...], filters: int) -> Frames | None:
-    one = torch.ones(1, 1, 1, 1, dtype=torch.float64)
-    if not split:
-        taps = torch.eye(math.prod(kernels[MAIN]), dtype=torch.float64)
-        return Frames((one, one.new_zeros(1, 1, *kernels[MAIN]), one), taps)
-    if filters < CORNERS - 1:
-        return None
-    size = kernels[0][0]
-    ends = torch.eye(size, dtype=torch.float64)[[0, -1]]
-    pair = torch.stack([ends[0] + ends[1], math.sqrt(DIFFERENCE_ENERGY) * (ends[0] - ends[1])])
-    first = torch.kron(pair, pair).view(CORNERS, 1, size, size)
-    if filters < CORNERS:  # Three filters suffice if no frequency is lost: the first takes in the fourth.
-        first = torch.stack([first[0] + first[3] / DIFFERENCE_ENERGY, first[1], first[2]])
-    # Each later frame moves its four channels one step further towards the four corners.
-    corners = torch.kron(ends, ends).view(CORNERS, size, size)
-    later = [torch.eye(CORNERS)[:, :, None, None] * corners] * (len(kernels) - 3) + [corners[None]]
-    later = later if len(kernels) > 2 else []
-    main = one.new_zeros(CORNERS if later else 1, filters, size, size)
-    entries = torch.eye(main.numel(), dtype=torch.float64).view(-1, *main.shape)
-    taps = torch.stack([compose([first, entry, *later]).flatten() for entry in entries], dim=1)
-    if torch.linalg.matrix_rank(taps) < len(taps):
-        return None
-    # A gradient that is the same on every tap must move the product as far as it would a plain weight.
-    scale = (taps @ taps.T).sum(dim=1).mean().rsqrt()
-    return Frames((first * scale, main, *later), taps * scale)
+def as_stack(tensors: list[Tensor], dtype: torch.dtype) -> Tensor:
+    stack = tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
+    return stack.reshape(*stack.shape[:3], -1).to(dtype)

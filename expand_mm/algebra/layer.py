@@ -1,54 +1,28 @@
-"""The expanded layer: an instance of its own class whose ``weight`` is the product of its factors."""
+"""The layer of ``init='paper'`` and ``act_cfg``: an instance of its own class, with factors in place of its weight."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..errors import ExpandError
-from . import pacing, reuse
-from .compose import run_chain
+from . import marks
+from .compose import product, run_chain
 from .factorize import draw, factorize
-from .keys import factor_names, find_chains, is_nonlinear
+from .keys import factor_names
 from .options import build_activation
-from .schemes import Chain
+from .readonly import ReadOnly
+from .schemes import Expansion
 
-
-@dataclass(frozen=True)
-class Expansion:
-    """All that was decided for one layer."""
-
-    name: str
-    chain: Chain
-    init: str = 'preserve'
-    act_cfg: dict[str, Any] | None = None
-
-    @functools.cached_property
-    def factor_names(self) -> list[str]:
-        return factor_names(len(self.chain.kernels), nonlinear=self.act_cfg is not None)
-
-    @property
-    def setting(self) -> str:
-        """What a resumed run must share with the one that it continues. Checkpoints store this text."""
-        activation = '' if self.act_cfg is None else f' act_cfg={dict(sorted(self.act_cfg.items()))}'
-        return f'{self.chain.scheme} r={self.chain.r:g} init={self.init}{activation}'
-
-    def start(self, factors: list[Tensor], weight: Tensor, pretrained: bool = False) -> None:
-        """Give the factors their first values. Pretrained weights are kept under either ``init``."""
-        if self.init == 'paper' and not pretrained:
-            draw(factors, self.name)
-        else:
-            factorize(weight, factors, self.chain, self.name)
-
-    def empty_factors(self, like: Tensor) -> list[Tensor]:
-        return [like.new_empty(shape) for shape in self.chain.shapes]
+is_compiling = getattr(torch.compiler, 'is_compiling', None) or torch._utils.is_compiling  # torch 2.1
+_replaced: Any = WeakIdKeyDictionary()
 
 
 class Expanded(nn.Module):
@@ -56,69 +30,34 @@ class Expanded(nn.Module):
 
     expansion: Expansion
     compact_class: type[nn.Module]
-    _kept: reuse.KeptProduct | None = None
+    factor_names: list[str]
 
     def factors(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self.expansion.factor_names]
+        if torch.jit.is_tracing():
+            raise self._refusal('be exported')
+        return [getattr(self, name) for name in self.factor_names]
 
     @property
     def weight(self) -> Tensor:
-        factors = self.factors()
-        if not reuse.can_reuse(factors):
-            return reuse.product(factors)
-        if self.training or torch.is_grad_enabled():
-            return reuse.shared_product(factors)
-        kept = self._kept
-        if kept is None or not kept.is_current(factors):
-            kept = self._kept = reuse.KeptProduct(factors)
-        return kept.weight
-
-    def train(self, mode: bool = True) -> Any:
-        self.__dict__.pop('_kept', None)
-        return super().train(mode)
+        weight = product(self.factors())
+        return weight if is_compiling() else weight.as_subclass(ReadOnly)
 
     def extra_repr(self) -> str:
         return f'{super().extra_repr()}, expand={self.expansion.chain.scheme}, r={self.expansion.chain.r:g}'
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == 'weight':
-            raise ExpandError(f"layer '{self.expansion.name}' is expanded: merge it first, or use load_state_dict")
+        if name == 'weight' or (name == 'qconfig' and value is not None):
+            raise self._refusal('take a new weight' if name == 'weight' else 'be quantised')
         super().__setattr__(name, value)
 
+    def __prepare_scriptable__(self) -> None:
+        raise self._refusal('be exported')
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        state = {name: value for name, value in vars(self).items() if name != '_kept'}
-        return _blank, (self.compact_class, isinstance(self, Nonlinear)), state
+        return _blank, (self.compact_class, isinstance(self, Nonlinear)), vars(self)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        _pace(self)
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        """Take factors of this layer's shapes as they are, and anything else through its product."""
-        *_, error_messages = args
-        expansion, own = self.expansion, self.factors()
-        keys = find_chains(key for key in state_dict if key.startswith(prefix)).get(prefix, [])
-        factors = [state_dict.pop(key) for key in keys]
-        weight = state_dict.pop(prefix + 'weight', None)
-        if [factor.shape for factor in factors] != [factor.shape for factor in own]:
-            if keys and is_nonlinear(keys[0]):
-                raise ExpandError(
-                    f"layer '{expansion.name}': the checkpoint holds a nonlinear chain, which has no product. "
-                    'It loads only under the type and r that it was trained with'
-                )
-            if factors:
-                weight = reuse.product([factor.double() for factor in factors])
-            factors = []
-            if weight is not None and weight.shape != expansion.chain.weight_shape:
-                error_messages.append(
-                    f'size mismatch for {prefix}weight: the checkpoint has {tuple(weight.shape)}, '
-                    f'the model {expansion.chain.weight_shape}.'
-                )
-            elif weight is not None:
-                factors = expansion.empty_factors(own[0])
-                factorize(weight, factors, expansion.chain, expansion.name)
-        state_dict.update((prefix + name, factor) for name, factor in zip(expansion.factor_names, factors))
-        super()._load_from_state_dict(state_dict, prefix, *args)
+    def _refusal(self, action: str) -> ExpandError:
+        return ExpandError(f"layer '{self.expansion.name}' ({self.expansion.setting}) cannot {action}: merge it first")
 
 
 class Nonlinear(Expanded):
@@ -144,54 +83,70 @@ class Nonlinear(Expanded):
         return x if layer.bias is None else x + layer.bias.to(x.dtype)[:, None, None]
 
 
+def expansion_of(layer: nn.Module) -> Expansion | None:
+    """How the layer is expanded, if it is, in either way."""
+    holder = layer if isinstance(layer, Expanded) else vars(layer).get(marks.ATTRIBUTE)
+    return holder.expansion if holder is not None else None
+
+
+def cannot_merge(name: str) -> ExpandError:
+    return ExpandError(
+        f"layer '{name}' is nonlinear (act_cfg), so it equals no plain layer and cannot be merged. "
+        'Load its checkpoint with load_from into the same config without act_cfg, and train on'
+    )
+
+
+def refuse_replaced_weights(parameters: list[Tensor]) -> None:
+    for name in filter(None, map(_replaced.get, parameters)) if _replaced else ():
+        raise ExpandError(f"layer '{name}': under init='paper' or act_cfg, build the optimizer after expand()")
+
+
+def start(expansion: Expansion, weight: Tensor, pretrained: bool = False) -> list[Tensor]:
+    """The factors' first values. Pretrained weights are kept under either ``init``."""
+    factors = [weight.new_empty(shape) for shape in expansion.chain.shapes]
+    if expansion.init == 'paper' and not pretrained:
+        draw(factors, f'{torch.initial_seed()} {expansion.name}')
+    else:
+        factorize(weight, factors, expansion.chain, expansion.name)
+    return factors
+
+
 def expand_layer(layer: nn.Module, expansion: Expansion) -> None:
     """Replace the layer's weight by factors, in place."""
     weight: Any = layer.weight
-    values = expansion.empty_factors(weight)
-    expansion.start(values, weight)
+    values, _replaced[weight] = start(expansion, weight), expansion.name
     if weight.ndim == 4 and weight.stride(1) == 1 and weight.shape[2:].numel() > 1:
         values = [value.clone(memory_format=torch.channels_last) for value in values]
     _install(layer, expansion, [nn.Parameter(value) for value in values])
 
 
-def merge_layer(layer: Expanded) -> None:
+def merge_layer(layer: Any) -> None:
     """Replace the factors by their product, taken in float64, and give the layer its class back."""
     factors = layer.factors()
-    weight = reuse.product([factor.detach().double() for factor in factors]).to(factors[0].dtype)
-    _uninstall(layer, weight)
+    weight = product([factor.detach() for factor in factors], torch.float64)
+    trainable = any(factor.requires_grad for factor in factors)
+    _swap_parameters(layer, layer.factor_names, {'weight': nn.Parameter(weight, trainable)})
+    layer.__class__ = layer.compact_class
+    del layer.expansion, layer.factor_names
 
 
 @contextlib.contextmanager
 def compact(layer: Expanded, pretrained: bool) -> Iterator[None]:
     """Show a plain layer for a while, then restart the same factor objects from its weight."""
     expansion, factors = layer.expansion, layer.factors()
-    _uninstall(layer, reuse.product([factor.detach() for factor in factors]))
+    merge_layer(layer)
     try:
         yield
-        expansion.start(factors, layer.weight, pretrained)
+        for factor, value in zip(factors, start(expansion, layer.weight, pretrained)):
+            factor.detach().copy_(value)
     finally:
         _install(layer, expansion, factors)
 
 
 def _install(layer: Any, expansion: Expansion, factors: list[Any]) -> None:
-    _swap_parameters(layer, ['weight'], dict(zip(expansion.factor_names, factors)))
+    layer.expansion, layer.factor_names = expansion, factor_names(len(factors), expansion.act_cfg is not None)
+    _swap_parameters(layer, ['weight'], dict(zip(layer.factor_names, factors)))
     layer.__class__ = _expanded_class(layer.__class__, expansion.act_cfg is not None)
-    layer.expansion = expansion
-    _pace(layer)
-
-
-def _uninstall(layer: Any, weight: Tensor) -> None:
-    trainable = any(factor.requires_grad for factor in layer.factors())
-    _swap_parameters(layer, layer.expansion.factor_names, {'weight': nn.Parameter(weight, trainable)})
-    pacing.layers.discard(layer)
-    layer.__class__ = layer.compact_class
-    del layer.expansion
-    layer.__dict__.pop('_kept', None)
-
-
-def _pace(layer: Expanded) -> None:
-    if layer.expansion.init == 'preserve':
-        pacing.register(layer)
 
 
 def _swap_parameters(layer: nn.Module, old: list[str], new: dict[str, Any]) -> None:

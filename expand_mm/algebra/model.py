@@ -9,28 +9,30 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from ..errors import ExpandError
-from . import reinit, reuse
-from .layer import Expanded, Nonlinear, expand_layer, merge_layer
+from . import marks, reinit
+from .compose import without_autocast
+from .layer import Expanded, Nonlinear, cannot_merge, expand_layer, expansion_of, merge_layer
 from .options import parse_options
 from .plan import Plan, Setting, make_plan
+from .schemes import Expansion
 
 Model = TypeVar('Model', bound=nn.Module)
 
 
 def expand(model: Model, type: str = 'CK', r: float = 4, **options: Any) -> Model:
-    """Expand a model's layers in place, before its optimizer is built, and return it.
+    """Expand a model's layers in place, and return it.
 
     The options are those of the ``expand`` config key. Bad ones raise ``ExpandError`` and leave
     the model as it was.
 
-    >>> model = expand(nn.Sequential(nn.Conv2d(3, 8, 5)), 'CK', r=4)
+    >>> model = expand(nn.Sequential(nn.Conv2d(3, 8, 3)), 'CK', r=4)
     >>> [tuple(factor.shape) for factor in factors(model[0])]
-    [(12, 3, 3, 3), (8, 12, 3, 3)]
+    [(12, 3, 2, 2), (8, 12, 2, 2), (8, 8, 1, 1)]
     >>> list(merge(model).state_dict())
     ['0.weight', '0.bias']
     """
     plan = apply_settings(model, {'': Setting('expand', parse_options({'type': type, 'r': r, **options}))})
-    if changed := [entry for entry in plan.entries if entry.expansion and entry.note]:  # A Runner logs the plan.
+    if changed := [entry for entry in plan.entries if entry.note.startswith('CK')]:  # A Runner logs the plan.
         first = changed[0]
         warnings.warn(f"{len(changed)} layers are expanded as CL, such as '{first.name}': {first.note}", stacklevel=2)
     return model
@@ -41,39 +43,33 @@ def apply_settings(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
     plan = make_plan(model, settings)
     for entry in plan.entries:
         if entry.expansion is not None:
-            (reinit.merge_at_start if entry.merges_at_start else expand_layer)(entry.layer, entry.expansion)
+            apply = marks.mark if entry.expansion.fitted else expand_layer
+            (reinit.merge_at_start if entry.merges_at_start else apply)(entry.layer, entry.expansion)
     reinit.guard_init_weights(model)
-    reuse.share_within_forward(model)
     return plan
 
 
 def merge(model: Model) -> Model:
-    """Multiply every chain back into one layer, in place, and return the model."""
-    layers = expanded_layers(model)
-    for name, layer in layers.items():
+    """Make every expanded layer a plain one, in place, and return the model."""
+    for name, layer in model.named_modules():
         if isinstance(layer, Nonlinear):
             raise cannot_merge(name)
-    for layer in layers.values():
-        merge_layer(layer)
+    for layer in model.modules():
+        (merge_layer if isinstance(layer, Expanded) else marks.unmark)(layer)
     reinit.unguard_init_weights(model)
-    for module in model.modules():
-        reuse.stop_sharing(module)
     return model
 
 
-def factors(layer: nn.Module) -> list[Tensor]:
-    """An expanded layer's trainable factors, input side first, each shaped as the chain's layer would be."""
-    if not isinstance(layer, Expanded):
+def factors(layer: Any) -> list[Tensor]:
+    """An expanded layer's chain as it stands, input side first, shaped as real layers. Its product is the weight."""
+    if isinstance(layer, Expanded):
+        return layer.factors()
+    if expansion_of(layer) is None:
         raise ExpandError(f'this {layer.__class__.__name__} is not an expanded layer')
-    return layer.factors()
+    with without_autocast(layer.weight.device):
+        frames, main = marks.current_chain(layer, layer.weight)
+        return [factor.to(layer.weight.dtype) for factor in frames.factors(main)]
 
 
-def expanded_layers(model: nn.Module) -> dict[str, Expanded]:
-    return {name: module for name, module in model.named_modules() if isinstance(module, Expanded)}
-
-
-def cannot_merge(name: str) -> ExpandError:
-    return ExpandError(
-        f"layer '{name}' is nonlinear (act_cfg), so it equals no plain layer and cannot be merged. "
-        'Load its checkpoint with load_from into the same config without act_cfg, and train on'
-    )
+def expansions(model: nn.Module) -> dict[str, Expansion]:
+    return {name: found for name, layer in model.named_modules() if (found := expansion_of(layer))}

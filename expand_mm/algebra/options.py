@@ -27,7 +27,7 @@ class Options:
     r: float = 4
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
-    min_kernel: int = 2
+    min_kernel: int = 1
     init: str = 'preserve'
     act_cfg: dict[str, Any] | None = None
     max_params: float = 1_000_000_000
@@ -36,6 +36,10 @@ class Options:
     @property
     def conv_scheme(self) -> str | None:
         return None if self.type == 'FC' else self.type[:2]
+
+    @property
+    def fitted(self) -> bool:
+        return self.init == 'preserve' and self.act_cfg is None
 
     @property
     def takes_linear(self) -> bool:
@@ -53,6 +57,8 @@ def parse_options(setting: Any, key: str = 'expand') -> Options:
         if name not in names:
             raise ExpandError(f'{key}.{name} is not an option. {suggest(str(name), names)}')
     values = {**vars(Options()), **given}
+    if values['init'] == 'paper' or values['act_cfg'] is not None:  # Their factors are r² times a 1x1 weight.
+        values['min_kernel'] = given.get('min_kernel', 2)
 
     def require(name: str, holds: bool, expected: str) -> None:
         if not holds:

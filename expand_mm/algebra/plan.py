@@ -11,11 +11,10 @@ from torch import nn
 
 from ..errors import ExpandError
 from ..tables import format_table
-from .factorize import unreachable
-from .frames import CORNERS, frames_for
-from .layer import Expanded, Expansion
+from .factorize import filters_for, unreachable
+from .layer import expansion_of
 from .options import Options, suggest
-from .schemes import Chain, can_split, chain_for
+from .schemes import PATCH, Chain, Expansion, can_split, chain_for
 
 # From this rate on, a kernel that CK cannot start from is expanded as CL instead of being refused.
 FALLBACK_RATE = 2
@@ -47,7 +46,7 @@ class Entry:
     def added_params(self) -> int:
         if self.expansion is None or self.merges_at_start:
             return 0
-        return self.expansion.chain.numel - self.expansion.chain.weight_numel
+        return self.expansion.numel - self.expansion.chain.weight_numel
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Plan:
             scheme, params = 'skipped', ''
             if entry.expansion is not None:
                 chain = entry.expansion.chain
-                scheme, params = f'{chain.scheme} r={chain.r:g}', f'{chain.weight_numel:,} -> {chain.numel:,}'
+                scheme, params = f'{chain.scheme} r={chain.r:g}', f'{chain.weight_numel:,} -> {entry.expansion.numel:,}'
             rows.append((entry.name or '(the model)', scheme, params, entry.note))
         expanded = sum(entry.expansion is not None for entry in self.entries)
         return (
@@ -100,6 +99,9 @@ def make_plan(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
             entries.append(Entry(names[0], layer, setting, expansion, note))
     plan = Plan(entries, sum(p.numel() for p in owners if not nn.parameter.is_lazy(p)))
     _check_plan(plan, settings.values())
+    children = dict(model.named_children())
+    if {'teacher', 'student'} <= children.keys() and not all(e.expansion.fitted for e in entries if e.expansion):
+        raise ExpandError("a mean teacher averages the student's weights, which init='paper' and act_cfg replace")
     return plan
 
 
@@ -158,7 +160,7 @@ def _reason_to_skip(layer: nn.Module, spellings: set[str], options: Options, unu
         return 'excluded'
     if options.include and not _matches(options.include, spellings):
         return 'not included'
-    if isinstance(layer, Expanded):
+    if expansion_of(layer):
         return 'already expanded'
     kind = type(layer).__name__
     if getattr(layer, 'transposed', False):
@@ -184,18 +186,26 @@ def _reason_to_skip(layer: nn.Module, spellings: set[str], options: Options, unu
 
 def _choose_chain(layer: nn.Module, name: str, key: str, options: Options) -> tuple[Chain, str]:
     assert isinstance(layer, (nn.Conv2d, nn.Linear))
-    scheme, note = options.conv_scheme or 'FC', ''
+    scheme, note, r = options.conv_scheme or 'FC', '', options.r
     if isinstance(layer, nn.Linear):
         scheme = 'FC'
+    elif scheme == 'CK' and options.fitted:
+        if layer.kernel_size == (1, 1):
+            scheme = 'CL'
+        elif r < PATCH**2:
+            scheme, note = 'CL', f'CK takes patches from {key}.r={PATCH**2}'
     elif scheme == 'CK' and not can_split(layer.kernel_size):
         scheme, note = 'CL', f'CK cannot split a {layer.kernel_size[0]}x{layer.kernel_size[1]} kernel'
-    chain = chain_for(layer, scheme, options.r)
-    if options.init == 'preserve' and frames_for(chain) is None:
-        if options.r < FALLBACK_RATE:
+    chain = chain_for(layer, scheme, r, options.fitted)
+    if options.fitted:
+        if r < 1:
             raise unreachable(chain, name, key)
-        rates = [r for r in range(FALLBACK_RATE, CORNERS + 1) if frames_for(chain_for(layer, 'CK', r))]
-        remedy = f'r={rates[0]}' if rates else "init='paper'"
-        return chain_for(layer, 'CL', options.r), f'CK cannot start from this weight; set {key}.{remedy} to split it'
+        width = chain.widths[1] // chain.widths[0]
+        return chain, note or (f'width beyond r={width} buys nothing' if r > width else '')
+    if options.init == 'preserve' and filters_for(chain) is None:
+        if r < FALLBACK_RATE:
+            raise unreachable(chain, name, key)
+        return chain_for(layer, 'CL', r), f'CK at r={r:g} is too narrow to start from this weight'
     return chain, note
 
 

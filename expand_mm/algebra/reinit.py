@@ -11,13 +11,14 @@ import torch
 from torch import nn
 
 from .compose import compose
-from .layer import Expanded, Expansion, compact
+from .layer import Expanded, compact, expansion_of, start
+from .schemes import Expansion
 
 
 def guard_init_weights(model: nn.Module) -> None:
-    """Wrap ``init_weights`` on each module that has it and holds a layer of ours."""
+    """Wrap ``init_weights`` on each module that has it and holds a layer with a start of its own."""
     for module in model.modules():
-        if hasattr(type(module), 'init_weights') and any(map(is_ours, module.modules())):
+        if hasattr(type(module), 'init_weights') and any(map(_restarts, module.modules())):
             vars(module)['init_weights'] = functools.partial(_init_weights, module)
 
 
@@ -29,16 +30,19 @@ def unguard_init_weights(model: nn.Module) -> None:
 
 
 def is_ours(module: nn.Module) -> bool:
-    """Whether the module is expanded, or was merged at the start."""
+    return _restarts(module) or expansion_of(module) is not None
+
+
+def _restarts(module: nn.Module) -> bool:
+    """Whether the module has factors, or was merged at the start."""
     return isinstance(module, Expanded) or isinstance(vars(module).get('expand_mm_start'), Expansion)
 
 
 @torch.no_grad()
 def merge_at_start(layer: Any, expansion: Expansion, pretrained: bool = False) -> None:
     """Leave the layer plain, but give it the product that the expanded layer would start from."""
-    factors = expansion.empty_factors(layer.weight)
-    expansion.start(factors, layer.weight, pretrained)
-    layer.weight.copy_(compose(factors))
+    if expansion.init == 'paper':
+        layer.weight.copy_(compose(start(expansion, layer.weight, pretrained)))
     layer.expand_mm_start = expansion
 
 

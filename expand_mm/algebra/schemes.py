@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from torch import nn
 
 Kernel = tuple[int, int]
+# The side of the patches that a fitted CK chain takes, from the rate that is its square.
+PATCH = 2
+BIG_PATCH = 2
+# The largest block of a fitted frame. A frame costs its block size for each entry of the weight.
+BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,46 @@ class Chain:
         return sum(math.prod(shape) for shape in self.shapes)
 
     @property
+    def blocks(self) -> list[tuple[int, int]]:
+        """The number and size of the blocks in a fitted chain's input frame, and in its output frame."""
+        patch, inputs, outputs = math.prod(self.kernels[0]), self.widths[0], self.widths[-1]
+        first, last = (
+            next(size for size in range(limit, 0, -1) if width % size == 0)
+            for width, limit in ((inputs, BLOCK // patch), (outputs, BLOCK))
+        )
+        return [(inputs // first, first * patch), (self.groups * outputs // last, last)]
+
+    @property
     def strided(self) -> int:
         """The index of the factor that takes the layer's stride."""
         return max((index for index, kernel in enumerate(self.kernels) if kernel != (1, 1)), default=0)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """All that was decided for one layer."""
+
+    name: str
+    chain: Chain
+    init: str = 'preserve'
+    act_cfg: dict[str, Any] | None = None
+
+    @property
+    def fitted(self) -> bool:
+        """Whether the chain lives beside the optimizer. Otherwise its factors replace the layer's weight."""
+        return self.init == 'preserve' and self.act_cfg is None
+
+    @property
+    def numel(self) -> int:
+        if not self.fitted:
+            return self.chain.numel
+        return math.prod(self.chain.shapes[1]) + sum(count * size**2 for count, size in self.chain.blocks)
+
+    @property
+    def setting(self) -> str:
+        """What a resumed run must share with the one that it continues. Checkpoints store this text."""
+        activation = '' if self.act_cfg is None else f' act_cfg={dict(sorted(self.act_cfg.items()))}'
+        return f'{self.chain.scheme} r={self.chain.r:g} init={self.init}{activation}'
 
 
 def can_split(kernel: tuple[int, ...]) -> bool:
@@ -61,7 +104,7 @@ def can_split(kernel: tuple[int, ...]) -> bool:
     return kernel[0] == kernel[1] and kernel[0] % 2 == 1 and kernel[0] >= 3
 
 
-def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float) -> Chain:
+def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float, fitted: bool = False) -> Chain:
     """The chain of ``layer``. Widths are rounded within each group, to at least one channel."""
     if isinstance(layer, nn.Linear):
         groups, inputs, outputs, kernel = 1, layer.in_features, layer.out_features, (1, 1)
@@ -70,6 +113,11 @@ def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float) -> Chain:
         inputs, outputs = layer.in_channels // groups, layer.out_channels // groups
         kernel = (layer.kernel_size[0], layer.kernel_size[1])
     kernels: tuple[Kernel, ...]
+    if fitted:
+        side = PATCH if max(kernel) < 5 else BIG_PATCH
+        rows, columns = (min(size, side if scheme == 'CK' else 1) for size in kernel)
+        kernels = ((rows, columns), (kernel[0] - rows + 1, kernel[1] - columns + 1), (1, 1))
+        return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups)
     if scheme != 'CK':
         kernels = ((1, 1), kernel, (1, 1))
     elif kernel == (3, 3):

@@ -14,7 +14,6 @@ from mmengine.utils import track_iter_progress
 from torch import Tensor, nn
 
 from ..algebra.compose import compose
-from ..algebra.keys import find_chains
 from .probing import private_randomness, training_loss
 
 NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)
@@ -32,23 +31,24 @@ def direction(weight: Tensor, generator: torch.Generator) -> Tensor:
 
 
 @torch.no_grad()
-def loss_surface(model: Any, state: Mapping[str, Tensor], batches: Sequence[Any], grid: int, seed: int) -> np.ndarray:
+def loss_surface(
+    model: Any, chains: Mapping[str, list[Tensor]], batches: Sequence[Any], grid: int, seed: int
+) -> np.ndarray:
     """The mean loss at each point; rows follow the second direction, and columns the first.
 
-    ``model`` is plain, and holds the checkpoint's weights. Where ``state`` has a layer's factors,
-    those are moved instead of its weight. The weights are put back afterwards.
+    ``model`` is plain, and holds the checkpoint's weights. Where ``chains`` has a weight's factors,
+    those are moved instead of it. The weights are put back afterwards.
     """
     model.train()  # Some heads compute their losses in training mode only.
     for module in model.modules():
         if isinstance(module, (*NORMS, nn.modules.dropout._DropoutNd)) or hasattr(module, 'drop_prob'):
             module.eval()
     fixed = {parameter for module in model.modules() if isinstance(module, NORMS) for parameter in module.parameters()}
-    chains, generator = find_chains(state), torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(seed)
     planes = {}
     for name, weight in model.named_parameters():
         if weight.ndim > 1 and weight not in fixed and name.endswith('weight'):
-            keys = chains.get(name.removesuffix('weight'), [])
-            centres = [state[key].to(weight) for key in keys] or [weight.clone()]
+            centres = [factor.to(weight) for factor in chains.get(name, [])] or [weight.clone()]
             planes[weight] = [(at, direction(at, generator), direction(at, generator)) for at in centres]
 
     def move(x: float, y: float) -> None:

@@ -17,12 +17,13 @@ import torch
 from torch import Tensor
 
 from ..algebra.keys import find_chains, is_nonlinear
-from ..algebra.model import cannot_merge
+from ..algebra.layer import cannot_merge
 from ..errors import ExpandError
 from .builtin_types import to_builtin
 from .config_text import config_text
-from .products import error_against_chain, exact_product, largest
+from .products import error_against_chain, exact_product, largest, product_shape
 from .reading import read_checkpoint
+from .stored_chains import factors_of, stored_in
 from .training import FORMAT, KEY, check_format, record_of
 
 KEPT_META = (
@@ -68,18 +69,27 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
     check_format(checkpoint, str(source))
     record, state = record_of(checkpoint), state_of(checkpoint, source)
     meta = checkpoint['meta'] if isinstance(checkpoint.get('meta'), Mapping) else {}
+    fitted = stored_in(checkpoint)
     del checkpoint  # frees the optimizer's state
     chains = find_chains(state)
     if record.get('merged'):
         raise ExpandError(f'{source} is already merged')
-    if not chains and not record:
+    if meta and not chains and not record:  # A bare state dict under the default looks like a plain one.
         raise ExpandError(f'{source} has no expanded layers: it is already merged, or from a plain run')
     layers = record.get('layers')
-    for name in layers if isinstance(layers, Mapping) else ():
-        if f'{name}.' not in chains and name:
+    for name, setting in layers.items() if isinstance(layers, Mapping) else ():
+        has_factors = record.get('format') == 1 or not str(setting).endswith('init=preserve')
+        if has_factors and f'{name}.' not in chains and name:
             raise ExpandError(f"{source} is damaged: layer '{name}' has lost its factors")
     values_before = sum(tensor.numel() for key, tensor in state.items() if not _is_stored_product(key, chains))
     merged, errors = merge_state(state, source)
+    for name, entry in fitted.items():
+        try:
+            errors[name] = _check_fitted(name, factors_of(name, entry), merged.get(f'{name}.weight'.lstrip('.')))
+        except ExpandError as error:
+            raise ExpandError(f'{source}: {error}') from None
+        values_before += sum(part.numel() for part in entry.values() if isinstance(part, Tensor))
+        values_before -= merged[f'{name}.weight'.lstrip('.')].numel()
 
     meta = to_builtin({key: meta[key] for key in KEPT_META if key in meta}, otherwise=lambda _: None)
     meta[KEY] = {'format': FORMAT, 'merged': True}
@@ -154,15 +164,30 @@ def _merge_chain(name: str, keys: list[str], state: Mapping[str, Tensor]) -> tup
     stored = state.get(f'{name}.weight')
     if not _is_chain(keys, factors):
         raise ExpandError(f"layer '{name}' is damaged: its factors do not form a chain")
-    if not all(math.isfinite(largest(factor)) for factor in factors):
-        raise ExpandError(f"layer '{name}' has non-finite factors: the training diverged, or the file is damaged")
+    _require_finite(name, factors)
     weight = exact_product(factors).to(factors[0].dtype).clone(memory_format=torch.contiguous_format)
     if stored is not None and stored.shape != weight.shape:
         raise ExpandError(f"layer '{name}' is damaged: a factor is missing")
+    return weight, _error(name, weight, factors)
+
+
+def _check_fitted(name: str, factors: list[Tensor], weight: Tensor | None) -> float:
+    if weight is None or weight.shape != product_shape(factors):
+        raise ExpandError(f"layer '{name}' is damaged: its weight is missing, or has another shape than its chain")
+    _require_finite(name, [*factors, weight])
+    return _error(name, weight, factors)
+
+
+def _require_finite(name: str, tensors: list[Tensor]) -> None:
+    if not all(math.isfinite(largest(tensor)) for tensor in tensors):
+        raise ExpandError(f"layer '{name}' has non-finite factors: the training diverged, or the file is damaged")
+
+
+def _error(name: str, weight: Tensor, factors: list[Tensor]) -> float:
     error = error_against_chain(weight, factors)
     if not error <= max(TOLERANCE * torch.finfo(weight.dtype).eps, TOLERANCE_FLOOR):
         raise ExpandError(f"layer '{name}' differs from its chain by {error:.1e} once merged as {weight.dtype}")
-    return weight, error
+    return error
 
 
 def _is_chain(keys: list[str], factors: list[Tensor]) -> bool:

@@ -16,11 +16,15 @@ PIECE_NUMEL = 2**18
 PROBES = 2
 
 
+def product_shape(factors: Sequence[Tensor]) -> tuple[int, ...]:
+    kernel = [sum(sizes) - len(sizes) + 1 for sizes in zip(*(factor.shape[2:] for factor in factors))]
+    return len(factors[-1]), factors[0].shape[1], *kernel
+
+
 @torch.no_grad()
 def exact_product(factors: Sequence[Tensor]) -> Tensor:
     """The product in float64, built in tiles so that no intermediate is much larger than a piece."""
-    kernel = [sum(sizes) - len(sizes) + 1 for sizes in zip(*(factor.shape[2:] for factor in factors))]
-    total = factors[0].new_zeros(len(factors[-1]), factors[0].shape[1], *kernel, dtype=torch.float64)
+    total = factors[0].new_zeros(product_shape(factors), dtype=torch.float64)
     rows = max(1, PIECE_NUMEL // total[0].numel()) if groups_of(factors) == 1 else len(total)
     for *inner, last in _pieces(factors):
         for tile, outputs in zip(total.split(rows), last.split(rows)):

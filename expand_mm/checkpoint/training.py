@@ -10,12 +10,13 @@ from mmengine.logging import HistoryBuffer
 from torch import nn
 
 from ..algebra.keys import find_chains, is_nonlinear
-from ..algebra.model import expanded_layers
+from ..algebra.model import expansions
 from ..errors import ExpandError
+from . import format_1, stored_chains
 from .builtin_types import import_path, to_builtin
 from .products import exact_product
 
-FORMAT = 1
+FORMAT = 2
 KEY = 'expand_mm'
 
 
@@ -27,25 +28,26 @@ def record_of(checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def settings_of(model: nn.Module) -> dict[str, str]:
-    return {name: layer.expansion.setting for name, layer in expanded_layers(model).items()}
+    return {name: expansion.setting for name, expansion in expansions(model).items()}
 
 
 def check_format(checkpoint: Mapping[str, Any], source: str) -> None:
     version = record_of(checkpoint).get('format', FORMAT)
-    if version != FORMAT:
+    if version not in (1, FORMAT):
         raise ExpandError(
-            f'{source} has format version {version!r}, and this release reads {FORMAT}: upgrade expand_mm'
+            f'{source} has format version {version!r}, and this release reads up to {FORMAT}: upgrade expand_mm'
         )
 
 
-def complete(checkpoint: dict[str, Any], layers: dict[str, str], plain_config: dict[str, Any] | None) -> None:
+def complete(checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[str, Any] | None) -> None:
     """Make a checkpoint that the Runner is about to save readable by a plain model, on any torch."""
     state = checkpoint['state_dict']
     for prefix, keys in find_chains(state).items():
         if not is_nonlinear(keys[0]):
             factors = [state[key] for key in keys]
             state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
-    record = {'format': FORMAT, 'layers': layers, 'plain_config': to_builtin(plain_config, import_path)}
+    checkpoint['chains'] = stored_chains.store(model, state)
+    record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': to_builtin(plain_config, import_path)}
     checkpoint['meta'] = {**checkpoint['meta'], KEY: record}
     hub = checkpoint['message_hub']
     hub['log_scalars'] = {
@@ -55,10 +57,12 @@ def complete(checkpoint: dict[str, Any], layers: dict[str, str], plain_config: d
         checkpoint[part] = to_builtin(checkpoint[part], otherwise=lambda value: value)
 
 
-def prepare_resume(checkpoint: dict[str, Any], layers: Mapping[str, str]) -> None:
+def prepare_resume(checkpoint: dict[str, Any], model: nn.Module) -> None:
     """Refuse a checkpoint of other layers than the run's, and give the logs back their own type."""
     record = record_of(checkpoint)
-    saved = record.get('layers', {})
+    saved, layers = record.get('layers', {}), settings_of(model)
+    if record.get('format') == 1:
+        saved = format_1.migrated_layers(saved, model)
     absent = 'merged' if record.get('merged') else 'not expanded'
     for name in {**layers, **saved}:
         if layers.get(name) != saved.get(name):

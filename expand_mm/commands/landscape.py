@@ -12,7 +12,6 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.runner import Runner
 
-from ..algebra.keys import find_chains
 from ..analysis.landscape import coordinates, loss_surface, plot_surfaces
 from ..analysis.probing import private_randomness, random_batches
 from ..engine.plain_model import load_plain_model
@@ -49,15 +48,15 @@ def run(args: argparse.Namespace) -> None:
     cfg = load_config(args.config, args.cfg_options)
     enter_scope(cfg)
     loaded = [load_plain_model(cfg, path) for path in args.checkpoints]
-    for path, space, (_, state) in zip(args.checkpoints, spaces, loaded):
-        if space == 'factors' and not find_chains(state):
+    for path, space, (_, chains) in zip(args.checkpoints, spaces, loaded):
+        if space == 'factors' and not chains:
             raise ExpandError(f'{path} has no factors: draw it with --space merged')
     args.out.parent.mkdir(parents=True, exist_ok=True)
     models = [model.to(get_device()) for model, _ in loaded]
     batches = _fixed_batches(cfg, models[0].data_preprocessor, args.batches, args.seed)
     surfaces = [
-        loss_surface(model, state if space == 'factors' else {}, batches, args.grid, args.seed)
-        for model, space, (_, state) in zip(models, spaces, loaded)
+        loss_surface(model, chains if space == 'factors' else {}, batches, args.grid, args.seed)
+        for model, space, (_, chains) in zip(models, spaces, loaded)
     ]
     titles = [f'{Path(*path.parts[-2:])}\n{space}' for path, space in zip(args.checkpoints, spaces)]
     plot_surfaces(surfaces, titles, args.out)

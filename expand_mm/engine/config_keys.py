@@ -16,7 +16,7 @@ from ..errors import ExpandError
 
 PLUGIN = 'expand_mm'
 # Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.
-OPTIONAL_KEYS = ('precision_recall', 'channels_last')
+OPTIONAL_KEYS = ('precision_recall', 'channels_last', 'cache_images')
 # Builders whose result is the model under this key.
 BUILDERS = {'ExpandWrapper': 'model', 'Distiller': 'student'}
 

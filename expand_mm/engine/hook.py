@@ -6,16 +6,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.optim import OptimWrapperDict
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
+from torch.optim import Optimizer
 
-from ..algebra.clipping import clip_grad_norm_
-from ..algebra.layer import Nonlinear
+from ..algebra.layer import Expanded, Nonlinear, expansion_of
+from ..algebra.stepping import parameters_of
 from ..checkpoint import training
 from ..checkpoint.merging import merge_file
 from ..errors import ExpandError
@@ -28,15 +28,17 @@ def bare_model(runner: Runner) -> Any:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
-def clip_as_plain(wrappers: Any) -> None:
-    for wrapper in wrappers.values() if isinstance(wrappers, OptimWrapperDict) else [wrappers]:
-        if getattr(wrapper, 'clip_func', None) is torch.nn.utils.clip_grad_norm_:
-            wrapper.clip_func = clip_grad_norm_
+def optimizers_of(runner: Runner) -> dict[str, Any]:
+    """The run's optimizers by name, once they are built. A single one is named ``''``."""
+    wrappers = (
+        runner.optim_wrapper if isinstance(runner.optim_wrapper, OptimWrapperDict) else {'': runner.optim_wrapper}
+    )
+    return {name: wrapper.optimizer for name, wrapper in wrappers.items() if hasattr(wrapper, 'optimizer')}
 
 
 @HOOKS.register_module()
 class ExpandHook(Hook):
-    """Clips gradients as the plain run would, completes each checkpoint, and writes the merged model at the end.
+    """Checks that the chains will train, completes each checkpoint, and writes the merged model at the end.
 
     It adds itself to every run that needs it. List it in ``custom_hooks`` only to change its argument.
 
@@ -51,11 +53,25 @@ class ExpandHook(Hook):
         self.merge_at_end = merge_at_end
 
     def before_train(self, runner: Runner) -> None:
-        clip_as_plain(runner.optim_wrapper)
+        layers = [layer for layer in bare_model(runner).modules() if expansion_of(layer)]
+        trained = [layer.factors()[0] if isinstance(layer, Expanded) else layer.weight for layer in layers]
+        held = {
+            p for each in optimizers_of(runner).values() if isinstance(each, Optimizer) for p in parameters_of(each)
+        }
+        if layers and held.isdisjoint(trained):
+            raise ExpandError(
+                "no torch optimizer holds an expanded layer's weight, or under init='paper' and act_cfg its factors. "
+                'Build the optimizer from model.parameters()'
+            )
+        publishes = any(getattr(hook, 'published_keys', None) for hook in runner.hooks)
+        if publishes and any(isinstance(layer, Expanded) for layer in layers):
+            raise ExpandError(
+                f"published_keys would publish the factors of init='paper' or act_cfg. Remove it, and ship {MERGED_NAME}"
+            )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None
-        training.complete(checkpoint, training.settings_of(bare_model(runner)), config)
+        training.complete(checkpoint, bare_model(runner), config)
 
     @master_only
     def after_train(self, runner: Runner) -> None:

@@ -1,4 +1,4 @@
-"""Fitting a checkpoint to the model that a Runner loads it into, where MMEngine would only warn."""
+"""Checking a checkpoint that a Runner loads, where MMEngine would only warn."""
 
 from __future__ import annotations
 
@@ -8,12 +8,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop, Runner
 
 from ..algebra.keys import find_chains, is_nonlinear
-from ..algebra.layer import Expanded, Nonlinear
-from ..algebra.model import cannot_merge
-from ..checkpoint import training
-from ..checkpoint.products import exact_product
+from ..algebra.layer import Nonlinear, cannot_merge
+from ..checkpoint import format_1, training
 from ..errors import ExpandError
-from .hook import bare_model
+from .hook import bare_model, optimizers_of
 
 
 class LoadCheck(Hook):
@@ -26,29 +24,18 @@ class LoadCheck(Hook):
         model = bare_model(runner)
         training.check_format(checkpoint, self.filename)
         if self.resuming:
-            training.prepare_resume(checkpoint, training.settings_of(model))
+            training.prepare_resume(checkpoint, model)
+        if self.resuming and training.record_of(checkpoint).get('format') == 1 and runner.optim_wrapper is not None:
+            runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+            if count := format_1.migrate_optimizers(checkpoint, model, optimizers_of(runner)):
+                runner.logger.info(
+                    f'{self.filename} has format 1. Training goes on under the new rule, with fitted frames, from its '
+                    f'weights, EMA, step and schedule. The momentum of {count} expanded layers starts anew.'
+                )
         scoring = not isinstance(runner._train_loop, BaseLoop) and any(
             isinstance(loop, BaseLoop) for loop in (runner._val_loop, runner._test_loop)
         )
-        modules = {_unwrapped(name): module for name, module in model.named_modules(remove_duplicate=False)}
-        state, saved = checkpoint.get('state_dict', checkpoint), training.record_of(checkpoint).get('layers', {})
-        for prefix, keys in find_chains(state).items():
-            name = _unwrapped(prefix.removesuffix('.'))
-            layer = modules.get(name)
-            if layer is None or isinstance(layer, Nonlinear):
-                continue
-            if is_nonlinear(keys[0]) and (scoring or not isinstance(layer, Expanded)):
-                raise ExpandError(f'{self.filename}: {cannot_merge(name)}')
-            if not isinstance(layer, Expanded) or (_needs_frames(layer, saved) and not is_nonlinear(keys[0])):
-                factors = [state.pop(key) for key in keys]
-                state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
-
-
-def _needs_frames(layer: Expanded, saved: dict[str, str]) -> bool:
-    """Factors from the paper's init have the right shapes, but not the frames that our learning rates assume."""
-    return layer.expansion.init == 'preserve' and 'init=paper' in saved.get(layer.expansion.name, '')
-
-
-def _unwrapped(name: str) -> str:
-    """DDP and test-time augmentation both keep the model under ``module``."""
-    return name.removeprefix('module.')
+        if scoring and not any(isinstance(layer, Nonlinear) for layer in model.modules()):
+            for prefix, keys in find_chains(checkpoint.get('state_dict', checkpoint)).items():
+                if is_nonlinear(keys[0]):
+                    raise ExpandError(f'{self.filename}: {cannot_merge(prefix.removesuffix("."))}')

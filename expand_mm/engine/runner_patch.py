@@ -1,6 +1,6 @@
 """The only place that replaces methods of ``Runner``.
 
-Factors must exist before DDP and the optimizer see the model, which is earlier than any hook runs.
+The paper's factors must exist before DDP and the optimizer see the model, which is earlier than any hook runs.
 A run without the plugin's keys or checkpoints computes what it would without these wrappers.
 """
 
@@ -16,10 +16,11 @@ from torch import nn
 
 from ..algebra.reinit import guard_init_weights, is_ours
 from ..checkpoint.reading import allow_mmengine_types
-from .config_keys import top_level_settings
+from .config_keys import flag, top_level_settings
 from .distiller import is_distilled
 from .evaluators import with_precision_recall
-from .hook import ExpandHook
+from .hook import ExpandHook, optimizers_of
+from .image_cache import with_cache
 from .layout import lay_out, match_state_to_parameters
 from .load_check import LoadCheck
 from .wrapper import build_expanded
@@ -28,12 +29,14 @@ from .wrapper import build_expanded
 def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn.Module:
     runner._val_evaluator = with_precision_recall(runner._val_evaluator, runner.cfg)
     runner._test_evaluator = with_precision_recall(runner._test_evaluator, runner.cfg)
+    if flag(runner.cfg, 'cache_images'):
+        runner._train_dataloader = with_cache(runner._train_dataloader)
     if not isinstance(model, (dict, nn.Module)):
         return original(runner, model)
     built, plan = build_expanded(model, top_level_settings(runner.cfg), functools.partial(original, runner))
     if plan is not None:
         runner.logger.info(f'expand_mm plan:\n{plan.table()}')
-    lay_out(built, runner, torch.channels_last)
+    lay_out(built, runner.cfg)
     return built
 
 
@@ -61,14 +64,15 @@ def _resume(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any
         original(runner, *args, **kwargs)
     finally:
         del runner.expand_mm_resuming
-    match_state_to_parameters(runner.optim_wrapper)
+    for optimizer in optimizers_of(runner).values():
+        match_state_to_parameters(optimizer)
 
 
 def _init_model_weights(original: Callable[..., Any], runner: Runner) -> None:
-    lay_out(runner.model, runner, torch.contiguous_format)  # The same seed fills another layout with other weights.
+    lay_out(runner.model, runner.cfg, torch.contiguous_format)  # The same seed fills another layout with other weights.
     with allow_mmengine_types():  # `Pretrained` often points at an earlier run's checkpoint.
         original(runner)
-    lay_out(runner.model, runner, torch.channels_last)
+    lay_out(runner.model, runner.cfg)
 
 
 @functools.cache

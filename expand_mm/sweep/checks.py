@@ -1,4 +1,4 @@
-"""The three checks on one stock model: its start, its gradients and its merge."""
+"""The checks on one stock model: its start, its gradients, its steps and its merge."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from mmengine.logging import MessageHub
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ..algebra.model import expanded_layers, merge
+from ..algebra.compose import compose
+from ..algebra.model import expansions, factors, merge
 from ..analysis.probing import private_randomness, training_loss
 from ..engine.wrapper import ExpandWrapper
 
@@ -47,7 +48,6 @@ def layers_with_gradient(model: Any, batch: Any) -> set[str]:
         gradients = [p.grad for key, p in layer.named_parameters(recurse=False) if key.startswith('weight')]
         if gradients and all(g is not None and 0 < g.norm(torch.inf) < torch.inf for g in gradients):
             reached.add(name)
-    model.zero_grad()
     return reached
 
 
@@ -72,13 +72,21 @@ def check_gradients(model: nn.Module, batch: Any, reached_in_plain: set[str]) ->
         raise Mismatch(f'no gradient reaches a factor of {min(missed)}')
 
 
+def check_step(model: nn.Module, reached: set[str]) -> None:
+    """Steps on the gradients at hand must move each layer that has one, and leave it the product of its chain."""
+    layers = {name: model.get_submodule(name) for name in expansions(model)}
+    before = {name: layer.weight.detach().clone() for name, layer in layers.items()}
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-5, eps=1e-20)
+    for _ in range(2):  # The second step refits the frames.
+        optimizer.step()
+    for name, layer in layers.items():
+        if name in reached and torch.equal(layer.weight, before[name]):
+            raise Mismatch(f'a step does not move {name}')
+        _require_close(compose(factors(layer)), layer.weight.detach(), OUTPUT_TOLERANCE, f'the chain of {name}')
+
+
 def check_merge(plain: nn.Module, model: Any, batch: Any) -> None:
-    """After a change to every factor, the merged weights must do in the plain model what the factors did."""
-    generator = torch.Generator().manual_seed(0)
-    with torch.no_grad():
-        for layer in expanded_layers(model).values():
-            for factor in layer.factors():
-                factor[0] += torch.randn(factor.shape[1:], generator=generator) * factor[0].abs().mean() * 0.1
+    """The merged weights must do in the plain model what they did in the expanded one."""
     buffers = [buffer.clone() for buffer in model.buffers()]
     expected = _outputs(model, batch)
     for buffer, before in zip(model.buffers(), buffers):  # Some losses keep running counts.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
-from ..algebra.model import expanded_layers
+from ..algebra.model import expansions
 from ..errors import ExpandError
 from . import checks
 from .stock_models import SIZE, candidates, random_batch, small_model_config
@@ -86,11 +86,12 @@ class _Attempt:
         model = checks.build(self.config, setting)
         checks.check_start(self.start, model)
         model.load_state_dict(self.awake)
-        layers = expanded_layers(model).keys()
+        layers = expansions(model).keys()
         if self.obstacle:
             checks.check_merge(self.plain, model, batch=None)
             return 'partly checked', f'the plain model takes no step: {self.obstacle}'
         checks.check_gradients(model, self.batch, self.reached & layers)
+        checks.check_step(model, self.reached)
         checks.check_merge(self.plain, model, self.batch)
         return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(self.reached & layers)}, as when plain'
 

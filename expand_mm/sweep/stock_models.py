@@ -89,45 +89,47 @@ def _eighth(width: Any) -> Any:
     return width // 8 if isinstance(width, int) and width % 8 == 0 else width
 
 
-def random_batch(library: str, size: int = SIZE, count: int = 2, masks: bool = False) -> dict[str, Any]:
+def random_batch(
+    library: str, size: int | tuple[int, int] = SIZE, count: int = 2, masks: bool = False
+) -> dict[str, Any]:
     """Images of noise, with every kind of label that a stock model asks for."""
     generator = torch.Generator().manual_seed(0)
-    images = [torch.randint(0, 256, (3, size, size), dtype=torch.uint8, generator=generator) for _ in range(count)]
-    shape = (size, size)
+    shape = (size, size) if isinstance(size, int) else size
+    images = [torch.randint(0, 256, (3, *shape), dtype=torch.uint8, generator=generator) for _ in range(count)]
     meta = {'img_shape': shape, 'ori_shape': shape, 'pad_shape': shape, 'scale_factor': (1.0, 1.0), 'img_id': 0}
     samples = [
-        _detection_sample(meta, size) if library == 'mmdet' else _segmentation_sample(meta, size) for _ in images
+        _detection_sample(meta, shape) if library == 'mmdet' else _segmentation_sample(meta, shape) for _ in images
     ]
     for sample in samples if library == 'mmdet' and not masks else ():
         del sample.gt_instances.masks  # Some assigners would use them.
     return {'inputs': images, 'data_samples': samples}
 
 
-def _halves(size: int) -> PixelData:
-    return PixelData(data=(torch.arange(size) >= size // 2).long().expand(1, size, size).clone())
+def _halves(shape: tuple[int, int]) -> PixelData:
+    return PixelData(data=(torch.arange(shape[1]) >= shape[1] // 2).long().expand(1, *shape).clone())
 
 
-def _segmentation_sample(meta: dict[str, Any], size: int) -> Any:
+def _segmentation_sample(meta: dict[str, Any], shape: tuple[int, int]) -> Any:
     from mmseg.structures import SegDataSample
 
-    sample = SegDataSample(metainfo=meta, gt_sem_seg=_halves(size), gt_edge_map=_halves(size))
-    sample.gt_depth_map = PixelData(data=_halves(size).data + 1.0)
+    sample = SegDataSample(metainfo=meta, gt_sem_seg=_halves(shape), gt_edge_map=_halves(shape))
+    sample.gt_depth_map = PixelData(data=_halves(shape).data + 1.0)
     return sample
 
 
-def _detection_sample(meta: dict[str, Any], size: int) -> Any:
+def _detection_sample(meta: dict[str, Any], shape: tuple[int, int]) -> Any:
     from mmdet.structures import DetDataSample
     from mmdet.structures.mask import BitmapMasks
 
     boxes = [[4, 6, 120, 116], [20, 30, 60, 66], [70, 10, 94, 30]]
-    masks = np.zeros((len(boxes), size, size), dtype=np.uint8)
+    masks = np.zeros((len(boxes), *shape), dtype=np.uint8)
     for mask, (left, top, right, bottom) in zip(masks, boxes):
         mask[top:bottom, left:right] = 1
     corners, labels = torch.tensor(boxes).float(), torch.zeros(len(boxes), dtype=torch.long)
     return DetDataSample(
         metainfo=meta,
-        gt_instances=InstanceData(bboxes=corners, labels=labels, masks=BitmapMasks(masks, size, size)),
+        gt_instances=InstanceData(bboxes=corners, labels=labels, masks=BitmapMasks(masks, *shape)),
         ignored_instances=InstanceData(bboxes=corners[:0], labels=labels[:0]),
         proposals=InstanceData(bboxes=corners + 1, scores=torch.ones(len(boxes))),
-        gt_sem_seg=PixelData(sem_seg=_halves(size).data),
+        gt_sem_seg=PixelData(sem_seg=_halves(shape).data),
     )

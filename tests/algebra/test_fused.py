@@ -53,7 +53,7 @@ def test_a_linear_layers_gradients_have_the_factors_strides(inputs, outputs, r):
 )
 def test_steps_equal_the_ordinary_optimizers(kernel, kind, options, scheme, layout):
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 8, 3, groups=8), nn.Conv2d(8, 1, 3)).double()
-    model = shake(expand(model, scheme)).to(memory_format=layout)
+    model = shake(expand(model, scheme, init='paper')).to(memory_format=layout)
     twin, x = copy.deepcopy(model), torch.randn(2, 3, 9, 9, dtype=torch.float64)
     for each, choice in ((model, {kernel: True}), (twin, {})):
         optimizer = kind(each.parameters(), lr=1e-3, weight_decay=0.1, **options, **choice)

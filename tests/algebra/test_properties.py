@@ -1,11 +1,11 @@
-"""Expanded layers against the literal chain, over random layer shapes."""
+"""Layers whose factors are Parameters, against the literal chain, over random layer shapes."""
 
 import copy
 
 import pytest
 import torch
-from chains import literal_chain, shake
-from hypothesis import given, settings
+from chains import convs, input_for, literal_chain, pairs, seeded, shake
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
@@ -13,43 +13,9 @@ from torch.testing import assert_close
 import expand_mm
 from expand_mm.checkpoint import products
 
-seeded = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 TIGHT = dict(rtol=1e-9, atol=1e-9)
 schemes = st.sampled_from(['CK', 'CL'])
 layouts = st.sampled_from([torch.contiguous_format, torch.channels_last])
-
-
-def pairs(low, high):
-    return st.tuples(st.integers(low, high), st.integers(low, high))
-
-
-@st.composite
-def convs(draw):
-    torch.manual_seed(draw(st.integers(0, 999)))
-    groups = draw(st.sampled_from([1, 1, 2, 5]))
-    kernel = draw(st.sampled_from([(3, 3), (5, 5), (7, 7), (9, 9), (11, 11)]) | pairs(1, 5))
-    stride, padding = draw(pairs(1, 3)), draw(pairs(0, 3))
-    if stride == (1, 1) and kernel[0] % 2 and kernel[1] % 2 and draw(st.booleans()):
-        padding = 'same'
-    return nn.Conv2d(
-        groups * draw(st.integers(1, 3)),
-        groups * draw(st.integers(1, 3)),
-        kernel,
-        stride,
-        padding,
-        dilation=draw(pairs(1, 2)),
-        groups=groups,
-        bias=draw(st.booleans()),
-        padding_mode=draw(st.sampled_from(['zeros', 'reflect', 'replicate', 'circular'])),
-        dtype=torch.float64,
-    )
-
-
-def input_for(layer):
-    if isinstance(layer, nn.Linear):
-        return torch.randn(2, 3, layer.in_features, dtype=torch.float64, requires_grad=True)
-    size = [d * k + 3 for d, k in zip(layer.dilation, layer.kernel_size)]
-    return torch.randn(2, layer.in_channels, *size, dtype=torch.float64, requires_grad=True)
 
 
 def assert_equals_chain(layer, activation=None):
@@ -71,11 +37,12 @@ def test_outputs_and_gradients_equal_the_chain(conv, scheme, r, layout):
 
 
 @seeded
-@given(convs(), schemes, st.sampled_from([2, 2.5, 3, 4, 5.3, 8]))
-def test_preserve_starts_from_the_weight_and_still_equals_the_chain(conv, scheme, r):
-    weight = conv.weight.detach().clone()
-    expand_mm.expand(conv, scheme, r, min_kernel=1)
-    assert_close(conv.weight, weight, **TIGHT)
+@given(convs(), schemes, st.sampled_from([4, 5.3, 8]))
+def test_a_loaded_weight_is_the_product_and_still_equals_the_chain(conv, scheme, r):
+    assume(max(conv.kernel_size) < 11)
+    state = copy.deepcopy(conv.state_dict())
+    expand_mm.expand(conv, scheme, r, min_kernel=1, init='paper').load_state_dict(state)
+    assert_close(conv.weight.clone(), state['weight'], **TIGHT)
     assert_equals_chain(shake(conv))
 
 
@@ -91,9 +58,9 @@ def test_nonlinear_layer_is_the_real_chain(conv, scheme):
 def test_linear_layers(sizes, r, bias):
     torch.manual_seed(0)
     linear = nn.Linear(*sizes, bias=bias, dtype=torch.float64)
-    weight = linear.weight.detach().clone()
-    expand_mm.expand(linear, 'FC', r)
-    assert_close(linear.weight, weight, **TIGHT)
+    state = copy.deepcopy(linear.state_dict())
+    expand_mm.expand(linear, 'FC', r, init='paper').load_state_dict(state)
+    assert_close(linear.weight.clone(), state['weight'], **TIGHT)
     assert_equals_chain(shake(linear))
 
 
@@ -101,7 +68,7 @@ def test_linear_layers(sizes, r, bias):
 @given(convs(), schemes, layouts)
 def test_merge_gives_the_same_function_in_the_same_layout(conv, scheme, layout):
     plain = copy.deepcopy(conv).to(memory_format=layout)
-    shake(expand_mm.expand(conv, scheme, 4, min_kernel=1)).to(memory_format=layout)
+    shake(expand_mm.expand(conv, scheme, 4, min_kernel=1, init='paper')).to(memory_format=layout)
     x = input_for(conv)
     before = conv(x)
     if conv.kernel_size != (1, 1):
@@ -119,7 +86,7 @@ def test_product_in_pieces_equals_the_whole(conv, scheme):
     factors = [factor.detach() for factor in expand_mm.factors(conv)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(products, 'PIECE_NUMEL', 16)
-        assert_close(products.exact_product(factors), conv.weight, **TIGHT)
+        assert_close(products.exact_product(factors), conv.weight.clone(), **TIGHT)
         assert products.error_against_chain(conv.weight.detach(), factors) < 1e-12
         assert products.error_against_chain(conv.weight.detach() * 2, factors) > 1e-4
 
@@ -139,4 +106,6 @@ def test_product_in_pieces_equals_the_whole(conv, scheme):
     ],
 )
 def test_chain_shapes(layer, scheme, shapes):
-    assert [tuple(factor.shape) for factor in expand_mm.factors(expand_mm.expand(layer, scheme, 4))] == shapes
+    assert [
+        tuple(factor.shape) for factor in expand_mm.factors(expand_mm.expand(layer, scheme, 4, init='paper'))
+    ] == shapes

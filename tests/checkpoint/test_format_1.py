@@ -5,12 +5,15 @@ from collections import OrderedDict
 import pytest
 import torch
 from mmengine.config import Config
+from mmengine.hooks import Hook
 from mmengine.model import BaseModel
 from mmengine.runner import Runner
-from runs import cli
+from runs import CK, EMA, cli, config, runner, train, weights
 from torch import nn, tensor
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
+
+from expand_mm.algebra.compose import compose
 
 WEIGHT = tensor([[[[1.0, 2.0, 0.0], [3.0, 5.0, 2.0], [0.0, 3.0, 4.0]]]])
 SGD = dict(lr=0.5, momentum=0.5, dampening=0, weight_decay=0, nesterov=False, maximize=False, foreach=None)
@@ -82,3 +85,56 @@ def test_it_resumes(checkpoint, tmp_path):
     assert_close(runner.model.conv.weight, WEIGHT)
     assert runner.model.conv.bias.item() == 0.25 - 0.5 * (0.5 * 1 + 1)  # the saved rate and momentum, and one step
     assert runner.message_hub.get_scalar('train/loss').data[0].tolist() == [7, 0.25]
+
+
+def as_format_1(path, init):
+    """Version 1 held every chain as version 2 holds the paper's."""
+    content = torch.load(path, weights_only=True)
+    del content['chains']
+    record = content['meta']['expand_mm']
+    record.update(format=1, layers={name: text.replace('paper', init) for name, text in record['layers'].items()})
+    torch.save(content, path)
+    return content
+
+
+RECIPES = dict(
+    one_group={},
+    a_group_each=dict(optim_wrapper__paramwise_cfg=dict(custom_keys={'decoder': dict(lr_mult=0.1)}, norm_decay_mult=0)),
+    adamw=dict(optim_wrapper__optimizer=dict(_delete_=True, type='AdamW', lr=1e-3)),
+)
+
+
+@pytest.mark.parametrize('recipe', RECIPES)
+def test_the_default_goes_on_from_the_saved_weights_ema_step_and_schedule(recipe, data, tmp_path):
+    common = dict(custom_hooks=EMA, param_scheduler=[dict(type='CosineAnnealingLR', by_epoch=False)], **RECIPES[recipe])
+    train(config('segmentor', data, expand=dict(CK, init='paper'), **common), tmp_path / 'old')
+    unbroken = train(config('segmentor', data, expand=CK, **common), tmp_path / 'new')
+    saved = as_format_1(path := tmp_path / 'old/iter_2.pth', 'preserve')
+    cfg = config('segmentor', data, expand=CK, resume=True, load_from=str(path), **common)
+    key, seen = 'backbone.decoder.0.conv_block.convs.0.conv.weight', {}
+
+    class Look(Hook):
+        def before_train(self, runner):
+            average = next(hook for hook in runner.hooks if hasattr(hook, 'ema_model')).ema_model.module
+            seen.update(
+                step=runner.iter, raw=runner.model.get_parameter(key).clone(), ema=average.state_dict()[key].clone()
+            )
+            seen['moments'] = {p.ndim for p in runner.optim_wrapper.optimizer.state if p.shape[2:] != (1, 1)}
+
+    resumed = runner(cfg, tmp_path / 'resumed')
+    resumed.register_hook(Look())
+    resumed.train()
+    raw = compose([saved['ema_state_dict'][f'module.{key}_factor{index}'] for index in range(2)])
+    assert (seen['step'], seen['moments']) == (2, {1})
+    assert_close([seen['raw'], seen['ema']], [raw, saved['state_dict'][key]])
+    assert resumed.optim_wrapper.get_lr() == unbroken.optim_wrapper.get_lr()
+    assert resumed.param_schedulers[0].state_dict() == unbroken.param_schedulers[0].state_dict()
+    assert 'goes on under the new rule' in next(tmp_path.glob('resumed/*/*.log')).read_text()
+
+
+def test_the_papers_init_resumes_exactly(data, tmp_path):
+    common = dict(expand=dict(CK, init='paper'), custom_hooks=EMA)
+    train(config('segmentor', data, **common), tmp_path / 'a')
+    as_format_1(path := tmp_path / 'a/iter_2.pth', 'paper')
+    train(config('segmentor', data, resume=True, load_from=str(path), **common), tmp_path / 'b')
+    assert_close(*(weights(tmp_path / name / 'iter_4.pth') for name in 'ab'), rtol=0, atol=0)

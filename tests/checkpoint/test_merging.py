@@ -15,14 +15,14 @@ from torch import nn
 from torch.testing import assert_close
 
 import expand_mm
-from expand_mm.checkpoint import merging
+from expand_mm.checkpoint import merging, training
 
 CONFIG = dict(model=dict(type='Net'))
 
 
 @pytest.fixture
 def model():
-    return shake(expand_mm.expand(small_net(), 'CK+FC'))
+    return shake(expand_mm.expand(small_net(), 'CK+FC', init='paper'))
 
 
 def checkpoint_of(model, config=CONFIG, **meta):
@@ -70,6 +70,40 @@ def test_merged_file_holds_builtin_types_and_what_inference_needs(model, tmp_pat
 def test_bare_state_dict_with_a_wrappers_prefix(prefix, model, tmp_path):
     assert_is_merge_of(merge({prefix + key: value for key, value in model.state_dict().items()}, tmp_path), model)
     assert not (tmp_path / 'out.py').exists()
+
+
+def fitted_checkpoint():
+    model = expand_mm.expand(small_net(), 'CK+FC')
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(3):
+        model(torch.randn(4, 3, 8, 8)).square().mean().backward()
+        optimizer.step()
+    content = dict(state_dict=model.state_dict(), meta={}, message_hub=dict(log_scalars={}))
+    training.complete(content, model, CONFIG)
+    return model, content
+
+
+def test_fitted_chains_are_checked_against_their_weights(tmp_path, capsys):
+    model, content = fitted_checkpoint()
+    assert_is_merge_of(merge(content, tmp_path), model)
+    assert 'Merged 4 layers' in capsys.readouterr().out
+    assert_is_merge_of(merge(model.state_dict(), tmp_path, 'bare.pth'), model)
+
+
+@pytest.mark.parametrize(
+    ('damage', 'message'),
+    [
+        (lambda c: c['state_dict']['3.weight'].mul_(1.01), "'3' differs from its chain"),
+        (lambda c: c['chains']['0']['input_frame'].mul_(1.01), "'0' differs from its chain"),
+        (lambda c: c['state_dict']['4.weight'].fill_(torch.nan), "'4' has non-finite"),
+        (lambda c: c['state_dict'].pop('4.weight'), "'4' is damaged"),
+        (lambda c: c['chains']['7'].pop('main'), "'7' is damaged"),
+    ],
+)
+def test_a_fitted_chain_that_is_not_its_weight_is_refused(damage, message, tmp_path):
+    damage(content := fitted_checkpoint()[1])
+    torch.save(content, tmp_path / 'in.pth')
+    assert message in refused(tmp_path, tmp_path / 'in.pth', tmp_path / 'out.pth')
 
 
 def test_metadata_loses_the_prefix_too(model, tmp_path):
@@ -134,12 +168,12 @@ def without(model, key):
 @pytest.mark.parametrize(
     ('content', 'message'),
     [
-        (lambda _: small_net().state_dict(), 'no expanded layers'),
+        (lambda _: dict(state_dict=small_net().state_dict(), meta=dict(iter=1)), 'no expanded layers'),
         (lambda _: small_net(), 'not a checkpoint'),
         (lambda _: [1, 2], 'not a checkpoint'),
         (lambda _: dict(model='weights'), 'not a checkpoint'),
         (lambda _: dict(state_dict=OrderedDict()), 'no weights'),
-        (lambda m: dict(checkpoint_of(m), meta=dict(expand_mm=dict(format=2))), 'format version 2'),
+        (lambda m: dict(checkpoint_of(m), meta=dict(expand_mm=dict(format=3))), 'format version 3'),
         (lambda m: dict(checkpoint_of(m), meta=dict(expand_mm=dict(layers={'9': 'CK'}))), "'9' has lost its factors"),
         (lambda m: without(m, '0.weight_factor0'), "'0' is damaged"),
         (lambda m: without(m, '7.weight_factor1'), "'7' is damaged"),
@@ -219,7 +253,9 @@ print((kilobytes('VmHWM') - before) * 1024 / (folder / 'big.pth').stat().st_size
 @pytest.mark.skipif(not os.path.exists('/proc/self/status'), reason='reads peak memory as Linux reports it')
 @pytest.mark.parametrize(('scheme', 'layers', 'dtype'), [('CL', 1, torch.float16), ('CK', 3, torch.float32)])
 def test_memory_stays_within_three_times_the_file(scheme, layers, dtype, tmp_path):
-    torch.save(expand_mm.expand(nn.Conv2d(64, 64, 3), scheme).state_dict(), tmp_path / 'tiny.pth')  # loads BLAS
-    big = expand_mm.expand(nn.Sequential(*(nn.Conv2d(512, 512, 3) for _ in range(layers))), scheme)
+    torch.save(
+        expand_mm.expand(nn.Conv2d(64, 64, 3), scheme, init='paper').state_dict(), tmp_path / 'tiny.pth'
+    )  # loads BLAS
+    big = expand_mm.expand(nn.Sequential(*(nn.Conv2d(512, 512, 3) for _ in range(layers))), scheme, init='paper')
     torch.save(big.to(dtype).state_dict(), tmp_path / 'big.pth')
     assert float(python('-c', MEASURE, tmp_path).stdout) < 3

@@ -149,7 +149,8 @@ from mmengine.registry import HOOKS
 @HOOKS.register_module()
 class SaveEachRank(Hook):
     def after_train(self, runner):
-        torch.save(dict(runner.model.module.named_parameters()), f'{runner.work_dir}/rank{runner.rank}.pth')
+        optimizer = runner.optim_wrapper.optimizer
+        torch.save([dict(runner.model.module.named_parameters()), optimizer.state_dict()['state']], f'{runner.work_dir}/rank{runner.rank}.pth')
 """
 
 
@@ -157,7 +158,7 @@ class SaveEachRank(Hook):
 def test_two_ranks_keep_identical_factors(data, tmp_path):
     train(config('segmentor', data), tmp_path / 'plain')
     (tmp_path / 'rank_hook.py').write_text(RANK_HOOK)
-    cfg = config('segmentor', data, expand=dict(type='CL'), load_from=str(tmp_path / 'plain/iter_4.pth'))
+    cfg = config('segmentor', data, expand=CK, load_from=str(tmp_path / 'plain/iter_4.pth'))
     cfg.merge_from_dict({'randomness.diff_rank_seed': True, 'custom_hooks': [*EMA, dict(type='SaveEachRank')]})
     path = write(cfg, tmp_path / 'ranks.py')
     path.write_text(path.read_text() + "custom_imports = dict(imports=['rank_hook'])\n")
@@ -167,6 +168,6 @@ def test_two_ranks_keep_identical_factors(data, tmp_path):
     env = {**os.environ, 'PYTHON': sys.executable, 'PORT': str(port), 'PYTHONPATH': str(tmp_path)}
     subprocess.run([ROOT / 'tools/dist_train.sh', path, '2', '--work-dir', tmp_path], env=env, check=True, timeout=300)
     first, second = (torch.load(tmp_path / f'rank{rank}.pth') for rank in range(2))
-    assert any('weight_factor' in key for key in first)
+    assert 'input_frame' in first[1][0]['expand_mm']
     assert_close(first, second, rtol=0, atol=0)
     assert list(weights(tmp_path / 'final_merged.pth')) == list(weights(tmp_path / 'plain/iter_4.pth'))

@@ -3,7 +3,7 @@
 import pytest
 from runs import cli
 
-from expand_mm.algebra import layer, model
+from expand_mm.algebra.frames import Frames
 from expand_mm.sweep.family import check_family
 
 SETTING = dict(type='CK+FC', r=4)
@@ -29,8 +29,9 @@ def test_family(family):
     assert verdict.status == 'passed', verdict
 
 
-def test_a_wrong_merge_fails_the_sweep(monkeypatch, tmp_path):
-    monkeypatch.setattr(model, 'merge_layer', lambda each: layer._uninstall(each, each.weight.detach().flip(-1)))
+def test_a_wrong_chain_fails_the_sweep(monkeypatch, tmp_path):
+    solve = Frames.solve
+    monkeypatch.setattr(Frames, 'solve', lambda frames, weights: solve(frames, weights.flip(-1)))
     with pytest.raises(SystemExit, match='1 families failed'):
         cli('sweep', 'mmseg/unet', '--out', tmp_path / 'rows.csv')
-    assert 'after the merge is off' in (tmp_path / 'rows.csv').read_text()
+    assert 'the chain of' in (tmp_path / 'rows.csv').read_text()

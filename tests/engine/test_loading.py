@@ -13,6 +13,7 @@ from expand_mm import ExpandError
 from expand_mm.checkpoint.merging import merge_file
 from expand_mm.checkpoint.reading import allow_mmengine_types
 
+PAPER = dict(CK, init='paper')
 RELU = dict(CK, act_cfg=dict(type='ReLU'))
 ADAMW = dict(_delete_=True, type='AdamW', lr=1e-3)
 
@@ -20,20 +21,21 @@ ADAMW = dict(_delete_=True, type='AdamW', lr=1e-3)
 @pytest.fixture(scope='module')
 def files(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp('files')
-    for name, setting in dict(plain=None, expanded=CK, nonlinear=RELU).items():
+    for name, setting in dict(plain=None, expanded=CK, paper=PAPER, nonlinear=RELU).items():
         train(config('segmentor', data, expand=setting), folder / name)
-    found = {name: folder / name / 'iter_4.pth' for name in ('plain', 'expanded', 'nonlinear')}
+    found = {name: folder / name / 'iter_4.pth' for name in ('plain', 'expanded', 'paper', 'nonlinear')}
     found.update(merged=folder / 'expanded/final_merged.pth', bare=folder / 'bare.pth')
-    state = weights(found['expanded'])
+    state = weights(found['paper'])
     torch.save({key: value for key, value in state.items() if f'{key}_factor0' not in state}, found['bare'])
     return {name: str(path) for name, path in found.items()}
 
 
-@pytest.mark.parametrize('source', ['plain', 'merged', 'expanded', 'bare'])
-@pytest.mark.parametrize('setting', [None, CK, dict(type='CL', r=2), dict(CK, r=8, include='*.decoder')])
+@pytest.mark.parametrize('source', ['plain', 'merged', 'expanded', 'paper', 'bare'])
+@pytest.mark.parametrize('setting', [None, CK, PAPER, dict(PAPER, type='CL', r=2, include='*.decoder')])
 def test_load_from_any_file_into_any_setting(source, setting, files, data, tmp_path):
     model = started(config('segmentor', data, expand=setting, load_from=files[source]), tmp_path)
-    assert_close(dict(expand_mm.merge(model).state_dict()), weights(files['plain' if source == 'plain' else 'merged']))
+    expected = weights(files['paper' if source == 'bare' else source])
+    assert_close(dict(expand_mm.merge(model).state_dict()), {k: v for k, v in expected.items() if 'factor' not in k})
     assert 'do not match' not in next(tmp_path.glob('*/*.log')).read_text()
 
 
@@ -69,7 +71,7 @@ def test_resume_in_the_other_layout_carries_the_optimizer_state_over(channels_la
     resumed = train(config('segmentor', data, channels_last=channels_last, **settings), tmp_path / 'b')
     assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=1e-3, atol=1e-5)
     state = resumed.optim_wrapper.optimizer.state
-    assert [each['momentum_buffer'].stride() for each in state.values()] == [each.stride() for each in state]
+    assert all(each['momentum_buffer'].is_contiguous() for each in state.values())  # as the main factors are
 
 
 def test_a_plain_run_resumes_on_any_torch(files, data, tmp_path):
@@ -108,10 +110,10 @@ def test_save_best_under_ema_holds_the_weights_that_scored(data, tmp_path):
 
 
 def test_nonlinear_start_copies_the_factors_and_goes_on_linearly(files, data, tmp_path):
-    cfg = config('segmentor', data, expand=CK, load_from=files['nonlinear'])
+    cfg = config('segmentor', data, expand=PAPER, load_from=files['nonlinear'])
     saved = {key.replace('nonlinear', 'factor'): value for key, value in weights(files['nonlinear']).items()}
     assert_close(dict(started(cfg, tmp_path).state_dict()), saved, rtol=0, atol=0)
-    train(cfg, tmp_path)
+    train(config('segmentor', data, expand=CK, load_from=files['nonlinear']), tmp_path)
     assert list(weights(tmp_path / 'final_merged.pth')) == list(weights(files['plain']))
 
 
@@ -124,8 +126,18 @@ def test_nonlinear_checkpoint_never_passes_for_a_plain_one(files, data, tmp_path
     assert 'mIoU' in runner(config('segmentor', data, expand=RELU, load_from=files['nonlinear']), tmp_path).test()
 
 
+def test_pretrained_and_the_inference_api_follow_the_same_rule(files, data, tmp_path):
+    from mmseg.apis import init_model
+
+    key, init_cfg = 'backbone.encoder.1.1.convs.0.conv.weight', dict(type='Pretrained', checkpoint=files['bare'])
+    cfg = config('segmentor', data, expand=CK, model__backbone__init_cfg=dict(init_cfg, prefix='backbone.'))
+    assert_close(started(cfg, tmp_path).state_dict()[key], weights(files['paper'])[key])
+    with pytest.raises(ExpandError, match='is nonlinear'):
+        init_model(config('segmentor', data, expand=RELU), files['nonlinear'], device='cpu')
+
+
 def test_training_checkpoint_opens_under_weights_only(files):
-    assert torch.load(files['expanded'], weights_only=True)['meta']['expand_mm']['format'] == 1
+    assert torch.load(files['expanded'], weights_only=True)['meta']['expand_mm']['format'] == 2
 
 
 class ReadsAnAttribute:

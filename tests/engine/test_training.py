@@ -2,18 +2,20 @@
 
 import copy
 
+import mmcv
 import pytest
 import torch
 from mmengine.config import Config
 from mmengine.model import convert_sync_batchnorm, revert_sync_batchnorm
-from mmengine.registry import MODELS, init_default_scope
+from mmengine.optim import OptimWrapper
+from mmengine.registry import MODELS, OPTIM_WRAPPER_CONSTRUCTORS, init_default_scope
 from runs import CK, EMA, config, runner, started, train, weights
 from torch import nn
 from torch.testing import assert_close
 
 import expand_mm
 from expand_mm import ExpandError, ExpandHook
-from expand_mm.algebra.model import expanded_layers
+from expand_mm.algebra.model import expansions
 from expand_mm.sweep.checks import build
 from expand_mm.sweep.stock_models import random_batch
 
@@ -25,7 +27,7 @@ def merged_state(model):
 
 
 def schemes(model):
-    return {name: layer.expansion.setting.split(' init')[0] for name, layer in expanded_layers(model).items()}
+    return {name: each.setting.split(' init')[0] for name, each in expansions(model).items()}
 
 
 @pytest.mark.parametrize('task', TASKS)
@@ -34,14 +36,14 @@ def test_run_starts_from_the_plain_runs_weights_and_random_stream(task, setting,
     plain, stream = started(config(task, data), tmp_path).state_dict(), torch.get_rng_state()
     model = started(config(task, data, expand=setting), tmp_path)
     assert torch.equal(torch.get_rng_state(), stream)
-    assert expanded_layers(model)
+    assert expansions(model)
     assert_close(merged_state(model), plain)
 
 
 def test_log_opens_with_the_plan_and_training_ends_with_a_merged_model(data, tmp_path):
     done = train(config('detector', data, expand=CK, custom_hooks=EMA), tmp_path)
     log = next(tmp_path.glob('*/*.log')).read_text()
-    assert log.index('1x1 kernel is below min_kernel=2') < log.index('10 layers expanded') < log.index('Epoch(')
+    assert log.index('backbone.conv1 ') < log.index('12 layers expanded') < log.index('Epoch(')
     assert [type(hook).__name__ for hook in done.hooks if 'E' in type(hook).__name__] == ['EMAHook', 'ExpandHook']
     average = next(hook for hook in done.hooks if hasattr(hook, 'ema_model')).ema_model.module
     final = weights(tmp_path / 'final_merged.pth')
@@ -60,6 +62,45 @@ def test_clip_grad_sees_the_plain_runs_norm(scheme, data, tmp_path):
     assert norms[1] == pytest.approx(norms[0], rel=1e-3)
 
 
+@OPTIM_WRAPPER_CONSTRUCTORS.register_module(force=True)
+def ByModule(optim_wrapper_cfg, paramwise_cfg=None):
+    def build(model):
+        found = [getattr(layer, name, None) for layer in model.modules() for name in ('weight', 'bias')]
+        return OptimWrapper(torch.optim.SGD([p for p in found if isinstance(p, nn.Parameter)], lr=0.05, momentum=0.9))
+
+    return build
+
+
+def test_an_optimizer_built_from_each_modules_weight_trains_the_chains_or_is_refused(data, tmp_path):
+    done = train(config('segmentor', data, expand=CK, optim_wrapper__constructor='ByModule'), tmp_path / 'a')
+    state = done.optim_wrapper.optimizer.state[done.model.backbone.encoder[0][0].convs[0].conv.weight]
+    assert state['momentum_buffer'].shape == (8, 12, 2, 2)
+    with pytest.raises(ExpandError, match='no torch optimizer holds'):
+        train(config('segmentor', data, expand=dict(init='paper'), optim_wrapper__constructor='ByModule'), tmp_path)
+
+
+def test_a_published_file_is_plain_or_refused(data, tmp_path):
+    keys = dict(default_hooks__checkpoint__published_keys=['meta', 'state_dict'])
+    train(config('segmentor', data, expand=CK, **keys), tmp_path)
+    assert_close(weights(next(tmp_path.glob('iter_4-*.pth'))), weights(tmp_path / 'final_merged.pth'))
+    with pytest.raises(ExpandError, match='published_keys'):
+        train(config('segmentor', data, expand=dict(init='paper'), **keys), tmp_path / 'paper')
+
+
+@pytest.mark.parametrize('task', TASKS)
+def test_cached_images_give_the_same_run_and_are_read_once(task, data, tmp_path, monkeypatch):
+    reads, decode = [], mmcv.imfrombytes
+    monkeypatch.setattr(mmcv, 'imfrombytes', lambda *args, **kwargs: reads.append(1) or decode(*args, **kwargs))
+    longer = dict(train_cfg__max_epochs=2) if task == 'detector' else {}
+    states, counts = [], []
+    for cache in (False, True):
+        states.append(train(config(task, data, cache_images=cache, **longer), tmp_path).model.state_dict())
+        counts.append(len(reads))
+        reads.clear()
+    assert_close(*states, rtol=0, atol=0)
+    assert counts[0] - counts[1] == 16  # one pass over 16 images, or over 8 and their masks
+
+
 def test_listed_hook_is_not_added_twice(data, tmp_path):
     done = train(
         config('segmentor', data, expand=CK, custom_hooks=[dict(type='ExpandHook', merge_at_end=False)]), tmp_path
@@ -76,16 +117,20 @@ def test_the_nearest_key_wins(data, tmp_path):
         'backbone.layer1.0.conv1': 'CL r=2',
         'backbone.layer1.0.conv2': 'CL r=2',
         'bbox_head.convs_bridge.0.conv': 'CK r=4',
+        'bbox_head.convs_pred.0': 'CL r=4',
     }
     found = schemes(runner(config('detector', data, expand=CK, model__backbone__expand=None), tmp_path).model)
-    assert list(found) == ['bbox_head.convs_bridge.0.conv']
+    assert list(found) == ['bbox_head.convs_bridge.0.conv', 'bbox_head.convs_pred.0']
     assert not schemes(runner(config('detector', data, expand=None, model__backbone__expand=None), tmp_path).model)
 
 
 def test_key_on_a_part_in_a_list(data, tmp_path):
     head = dict(type='FCNHead', in_channels=8, channels=8, num_convs=1, concat_input=False, num_classes=19)
     cfg = config('segmentor', data, model__auxiliary_head=[head, dict(head, expand=CK)])
-    assert list(schemes(runner(cfg, tmp_path).model)) == ['auxiliary_head.1.convs.0.conv']
+    assert list(schemes(runner(cfg, tmp_path).model)) == [
+        'auxiliary_head.1.conv_seg',
+        'auxiliary_head.1.convs.0.conv',
+    ]
 
 
 @MODELS.register_module(force=True)
@@ -132,7 +177,7 @@ def test_paper_init_and_its_control_start_from_the_same_product(data, tmp_path):
     paper = dict(CK, r=0.5, init='paper')
     chain = started(config('segmentor', data, expand=paper), tmp_path)
     control = started(config('segmentor', data, expand=dict(paper, merge_at_start=True)), tmp_path)
-    assert not expanded_layers(control)
+    assert not expansions(control)
     assert_close(control.state_dict(), merged_state(chain))
     key = 'backbone.encoder.0.0.convs.0.conv.weight'
     assert not torch.allclose(control.state_dict()[key], started(config('segmentor', data), tmp_path).state_dict()[key])
@@ -140,8 +185,8 @@ def test_paper_init_and_its_control_start_from_the_same_product(data, tmp_path):
 
 def test_stages_frozen_only_in_train_mode_are_skipped():
     init_default_scope('mmdet')
-    layers = expanded_layers(build(dict(type='MobileNetV2', widen_factor=0.25, frozen_stages=2), CK))
-    assert min(name.split('.')[0] for name in layers) == 'layer3'
+    layers = expansions(build(dict(type='MobileNetV2', widen_factor=0.25, frozen_stages=2), CK))
+    assert min(name.split('.')[0] for name in layers if name.startswith('layer')) == 'layer3'
 
 
 def test_wrapper_builds_the_model_itself_with_or_without_a_runner(data, tmp_path):
@@ -150,13 +195,13 @@ def test_wrapper_builds_the_model_itself_with_or_without_a_runner(data, tmp_path
     wrapped = dict(type='ExpandWrapper', model=cfg.model, expand=CK)
     assert_close(merged_state(build(wrapped)), build(cfg.model).state_dict())
     cfg.model = wrapped
-    assert len(expanded_layers(train(cfg, tmp_path).model)) == 10
+    assert len(expansions(train(cfg, tmp_path).model)) == 12
     assert Config.fromfile(tmp_path / 'final_merged.py').model.type == 'SingleStageDetector'
 
 
 def test_paramwise_rules_reach_the_factors(data, tmp_path):
     rules = dict(bias_decay_mult=0, dwconv_decay_mult=0.5, custom_keys={'backbone.conv1.weight': dict(lr_mult=0.1)})
-    cfg = config('detector', data, expand=dict(CK, min_kernel=1), optim_wrapper__paramwise_cfg=rules)
+    cfg = config('detector', data, expand=dict(CK, init='paper'), optim_wrapper__paramwise_cfg=rules)
     depthwise = dict(type='ConvModule', in_channels=4, out_channels=4, kernel_size=3, groups=4)
     cfg.model.neck = depthwise
     built = runner(cfg, tmp_path)
@@ -219,19 +264,17 @@ def test_step_under_autocast(data, tmp_path):
     with torch.autocast('cpu', dtype=torch.bfloat16):
         losses = built.model.train_step(random_batch('mmseg'), built.build_optim_wrapper(cfg.optim_wrapper))
     assert losses['loss'].isfinite()
-    assert not any(
-        torch.equal(before[key], value) for key, value in built.model.state_dict().items() if 'factor' in key
-    )
+    assert not any(torch.equal(before[key], value) for key, value in built.model.named_parameters() if value.ndim > 1)
 
 
 def test_syncbn_conversion_keeps_the_factors(data, tmp_path):
-    model = started(config('segmentor', data, expand=CK), tmp_path)
-    before = {name: expand_mm.factors(layer) for name, layer in expanded_layers(model).items()}
+    model = started(config('segmentor', data, expand=dict(CK, init='paper')), tmp_path)
+    before = {name: expand_mm.factors(model.get_submodule(name)) for name in expansions(model)}
     for convert, kind in ((convert_sync_batchnorm, nn.SyncBatchNorm), (revert_sync_batchnorm, nn.Module)):
         model = convert(model)
         assert isinstance(model.backbone.encoder[0][0].convs[0].bn, kind)
-        for name, layer in expanded_layers(model).items():
-            assert all(a is b for a, b in zip(expand_mm.factors(layer), before[name], strict=True))
+        for name, factors in before.items():
+            assert all(a is b for a, b in zip(expand_mm.factors(model.get_submodule(name)), factors, strict=True))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')

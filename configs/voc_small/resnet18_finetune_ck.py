@@ -1,0 +1,3 @@
+_base_ = 'resnet18_finetune.py'
+
+expand = dict(type='CK', r=4)

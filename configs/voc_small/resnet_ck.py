@@ -1,0 +1,3 @@
+_base_ = 'resnet.py'
+
+expand = dict(type='CK', r=4)

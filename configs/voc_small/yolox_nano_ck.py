@@ -1,0 +1,3 @@
+_base_ = 'yolox_nano.py'
+
+expand = dict(type='CK', r=4)

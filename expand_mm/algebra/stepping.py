@@ -1,0 +1,124 @@
+"""Making every torch optimizer move the main factors of the expanded weights that it holds.
+
+``step`` is wrapped, as torch's step hooks would not do: they do not run after an exception, they would show other
+hooks the main factors, and ``torch.compile`` removes them in torch 2.1. Other optimizers step as ever.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from . import marks
+from .chains import KEY, Chains
+from .compose import without_autocast
+from .layer import refuse_replaced_weights
+
+_built: weakref.WeakKeyDictionary[Optimizer, tuple[Any, list[Chains]]] = weakref.WeakKeyDictionary()
+_stepping: set[int] = set()  # the weights of the steps in progress, which a parent class's `step` must leave alone
+
+
+def parameters_of(optimizer: Any) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group['params']]
+
+
+def chains_of(optimizer: Any) -> list[Chains]:
+    """The optimizer's chains, built anew from its state whenever that was loaded or its weights have changed."""
+    if hasattr(optimizer, 'consolidate_state_dict'):  # Sharded: an inner optimizer moves this rank's share.
+        return []
+    parameters = parameters_of(optimizer)
+    refuse_replaced_weights(parameters)
+    inner = {p for value in vars(optimizer).values() if isinstance(value, Optimizer) for p in parameters_of(value)}
+    chain_of = marks.marked([p for p in parameters if id(p) not in _stepping and p not in inner])
+    if not chain_of:
+        return []
+    signature = [(id(weight), weight.device, weight.dtype) for weight in chain_of]
+    known, built = _built.get(optimizer, (None, []))
+    entries = ((weight, entry) for chains in built for weight, entry in chains.entries.items())
+    if signature != known or any(optimizer.state.get(w, {}).get(KEY) is not e for w, e in entries if 'step' in e):
+        places = dict.fromkeys(place[1:] for place in signature)
+        parts = [{w: chain for w, chain in chain_of.items() if (w.device, w.dtype) == place} for place in places]
+        _built[optimizer] = signature, (built := [Chains(optimizer, part) for part in parts])
+    return built
+
+
+@contextlib.contextmanager
+def _exactly(weight: Tensor) -> Iterator[None]:
+    with torch.no_grad(), without_autocast(weight.device):
+        yield
+
+
+def _step(step: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    with torch.no_grad():
+        built = chains_of(optimizer)
+    if not built:
+        return step(optimizer, *args, **kwargs)
+    closure = kwargs.get('closure', args[0] if args else None)
+    weights, evaluations = {id(weight) for chains in built for weight in chains.entries}, 0
+
+    def show(learn: bool) -> None:
+        for chains in built:
+            with _exactly(chains.gains):  # AMP leaves unscaling and skipping to a fused optimizer, through these two.
+                chains.show(learn, getattr(optimizer, 'grad_scale', None), getattr(optimizer, 'found_inf', None))
+
+    def hide() -> None:
+        for chains in built:
+            with _exactly(chains.gains):
+                chains.hide()
+
+    def evaluate() -> Any:
+        """The model needs its weights to run."""
+        nonlocal evaluations
+        hide()
+        loss, evaluations = closure(), evaluations + 1
+        show(learn=evaluations == 1)
+        return loss
+
+    if callable(closure):
+        args, kwargs = (
+            (args, {**kwargs, 'closure': evaluate}) if 'closure' in kwargs else ((evaluate, *args[1:]), kwargs)
+        )
+    # Optimizers set their own state up when they find it empty.
+    held = {w for chains in built for w in chains.entries if optimizer.state.get(w, {}).pop(KEY, None)}
+    try:
+        _stepping.update(weights)
+        show(learn=not callable(closure))
+        return step(optimizer, *args, **kwargs)
+    finally:
+        _stepping.difference_update(weights)
+        hide()
+        for chains in built:
+            for weight, entry in chains.entries.items():
+                if weight in held or weight.grad is not None:
+                    entry.update(step=chains.step, base_rate=chains.base_rate)
+                    optimizer.state[weight][KEY] = entry
+
+
+def _wrap(kind: Any) -> None:
+    def wrapped(step: Any) -> Any:
+        return functools.wraps(step)(lambda *args, **kwargs: _step(step, *args, **kwargs))
+
+    step = vars(kind).get('step')
+    inner = getattr(step, '__wrapped__', None) if getattr(step, 'hooked', False) else None
+    cells = [cell for cell in getattr(step, '__closure__', None) or () if inner and cell.cell_contents is inner]
+    if cells:  # torch has put its hooks around this step, and a scheduler may hold the result: go inside it.
+        cells[0].cell_contents = step.__wrapped__ = wrapped(inner)
+    elif step is not None:
+        kind.step = wrapped(step)
+
+
+@functools.cache
+def install() -> None:
+    """Wrap the optimizer classes that exist, and those defined later."""
+    kinds = [Optimizer]
+    for kind in kinds:
+        kinds += [child for child in kind.__subclasses__() if child not in kinds]
+        _wrap(kind)
+    Optimizer.__init_subclass__ = classmethod(lambda kind, **_: _wrap(kind))  # type: ignore[assignment]

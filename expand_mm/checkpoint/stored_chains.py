@@ -1,0 +1,45 @@
+"""The ``chains`` entry of a training checkpoint: each fitted chain, with the saved weight as its product."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..algebra import marks
+from ..algebra.frames import Frames
+from ..algebra.model import expansions
+from ..algebra.schemes import Chain
+from ..errors import ExpandError
+
+
+@torch.no_grad()
+def store(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:
+    """The weights come from ``state``, since that holds EMA's average where the model does not."""
+    stored = {}
+    for name, expansion in expansions(model).items():
+        key = f'{name}.weight'.lstrip('.')
+        if expansion.fitted and key in state:
+            frames, main = marks.current_chain(model.get_submodule(name), state[key].double())
+            parts = {'input_frame': frames.inputs, 'main': main, 'output_frame': frames.outputs}
+            dtype = torch.promote_types(state[key].dtype, torch.float32)
+            stored[name] = {key: part[0].to(dtype) for key, part in parts.items()}
+            stored[name]['shape'] = dataclasses.asdict(expansion.chain)
+    return stored
+
+
+def stored_in(checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
+    stored = checkpoint.get('chains')
+    return stored if isinstance(stored, Mapping) else {}
+
+
+def factors_of(name: str, entry: Any) -> list[Tensor]:
+    """A stored chain as the weights of real layers."""
+    try:
+        frames = Frames(Chain(**entry['shape']), entry['input_frame'][None], entry['output_frame'][None])
+        return frames.factors(entry['main'])
+    except (KeyError, TypeError, ValueError, IndexError, RuntimeError):
+        raise ExpandError(f"layer '{name}' is damaged: its factors do not form a chain") from None

@@ -1,0 +1,124 @@
+"""Fitted chains against a literal chain of ``nn.Conv2d``, over random layer shapes."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from chains import convs, input_for, literal_chain, seeded
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn, optim
+from torch.testing import assert_close
+
+from expand_mm import expand, factors
+from expand_mm.algebra import fitting, schemes
+from expand_mm.algebra.compose import compose
+
+TIGHT = dict(rtol=1e-8, atol=1e-9)
+OPTIMIZERS = [
+    lambda p: optim.SGD(p, 0.05, momentum=0.9, weight_decay=0.1, nesterov=True),
+    lambda p: optim.AdamW(p, 0.01, eps=1e-3, weight_decay=0.1),
+    lambda p: optim.RMSprop(p, 0.01, eps=1e-3, weight_decay=0.1),
+]
+linears = st.builds(nn.Linear, st.integers(1, 6), st.integers(1, 6), dtype=st.just(torch.float64))
+layers = convs() | linears
+kinds = st.sampled_from(['CK+FC', 'CL+FC'])
+blocks = st.sampled_from([4, schemes.BLOCK])
+
+
+def backward(layer, x):
+    layer.zero_grad()
+    (layer(x) - 1).tanh().square().mean().backward()
+
+
+@seeded
+@given(layers, kinds, blocks, st.sampled_from(OPTIMIZERS))
+def test_each_step_is_that_of_a_literal_chain_whose_main_factor_the_same_optimizer_moves(layer, kind, block, make):
+    """The rule's own part is the frames and one positive factor on the gradient, which are taken as given."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(schemes, 'BLOCK', block)
+        optimizer = make([expand(layer, kind).weight])
+        seen, inner = [], optimizer._init_group
+        optimizer._init_group = lambda *args: (
+            seen.append((layer.weight.detach().clone(), layer.weight.grad.clone())),
+            inner(*args),
+        )[1]
+        main = nn.Parameter(factors(layer)[1])
+        twin = make([main])
+        for _ in range(4):
+            x, before = input_for(layer), copy.deepcopy(layer)
+            backward(layer, x)
+            optimizer.step()
+            chain, (shown, gradient) = literal_chain(layer), seen.pop()
+            chain[1].weight.data = shown.clone()
+            assert_close(chain(x), before(x), **TIGHT)
+            backward(chain, x)
+            assert_close(*(F.normalize(g.flatten(), dim=0) for g in (gradient, chain[1].weight.grad)), **TIGHT)
+            main.data, main.grad = chain[1].weight.data, gradient
+            twin.step()
+            assert_close(layer(x), chain(x), **TIGHT)
+
+
+@seeded
+@given(layers, kinds, blocks)
+def test_a_refit_changes_the_frames_and_leaves_the_product(layer, kind, block):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(schemes, 'BLOCK', block)
+        weight, start = layer.weight.detach().clone(), factors(expand(layer, kind))
+        optimizer = optim.SGD(layer.parameters(), lr=0)
+        for _ in range(5):
+            backward(layer, input_for(layer))
+            optimizer.step()
+            assert torch.equal(layer.weight, weight)
+            assert_close(compose(factors(layer)), weight, **TIGHT)
+        if layer.weight.shape[0] % 2 == 0:
+            assert not torch.allclose(factors(layer)[2], start[2])
+
+
+@pytest.mark.parametrize('size', [1, 4, 27, schemes.BLOCK])
+@pytest.mark.parametrize('rank', [1, 500])
+def test_frame_is_the_inverse_fourth_root_at_a_mean_square_eigenvalue_of_one(size, rank):
+    rows = torch.randn(rank, size) * torch.logspace(0, -3, size)
+    covariance = rows.T @ rows / (rows.square().sum() / size)
+    values, vectors = torch.linalg.eigh(covariance.double() + fitting.DAMPING * torch.eye(size))
+    expected = vectors * (values**-0.25 / (values**-0.5).mean().sqrt()) @ vectors.T
+    frame = fitting.fit(covariance[None, None], torch.tensor([1e9]))[0, 0]
+    assert (frame - expected).norm() < 2e-3 * expected.norm()
+
+
+def test_frames_speed_up_correlated_inputs():
+    def final_loss(kind):
+        torch.manual_seed(0)
+        teacher, layer = nn.Conv2d(4, 4, 3, bias=False), nn.Conv2d(4, 4, 3, bias=False)
+        optimizer = optim.SGD(layer.parameters(), lr=0.3)
+        schedule = optim.lr_scheduler.LinearLR(optimizer, 1, 0, 150)
+        if kind:
+            expand(layer, kind)
+        for _ in range(150):
+            x = F.avg_pool2d(torch.randn(8, 4, 12, 12) + 2 * torch.randn(8, 1, 12, 12), 3, 1)
+            optimizer.zero_grad()
+            (loss := F.mse_loss(layer(x), teacher(x).detach())).backward()
+            optimizer.step()
+            schedule.step()
+        return float(loss.detach())
+
+    assert final_loss('CK') < final_loss(None) / 10
+
+
+@pytest.mark.parametrize(
+    ('layer', 'kind', 'r', 'shapes'),
+    [
+        (nn.Conv2d(3, 5, 3), 'CK', 4, [(12, 3, 2, 2), (5, 12, 2, 2), (5, 5, 1, 1)]),
+        (nn.Conv2d(3, 5, 3), 'CK', 8, [(12, 3, 2, 2), (5, 12, 2, 2), (5, 5, 1, 1)]),
+        (nn.Conv2d(3, 5, 3), 'CK', 3, [(3, 3, 1, 1), (5, 3, 3, 3), (5, 5, 1, 1)]),
+        (nn.Conv2d(3, 5, 3), 'CL', 4, [(3, 3, 1, 1), (5, 3, 3, 3), (5, 5, 1, 1)]),
+        (nn.Conv2d(3, 5, 1), 'CK', 4, [(3, 3, 1, 1), (5, 3, 1, 1), (5, 5, 1, 1)]),
+        (nn.Conv2d(3, 5, 7), 'CK', 4, [(12, 3, 2, 2), (5, 12, 6, 6), (5, 5, 1, 1)]),
+        (nn.Conv2d(3, 5, (1, 7)), 'CK', 4, [(6, 3, 1, 2), (5, 6, 1, 6), (5, 5, 1, 1)]),
+        (nn.Conv2d(6, 6, 3, groups=6), 'CK', 4, [(24, 1, 2, 2), (6, 4, 2, 2), (6, 1, 1, 1)]),
+        (nn.Linear(3, 5), 'FC', 4, [(3, 3), (5, 3), (5, 5)]),
+    ],
+)
+def test_chain_shapes(layer, kind, r, shapes):
+    assert [tuple(factor.shape) for factor in factors(expand(layer, kind, r))] == shapes
