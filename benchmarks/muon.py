@@ -20,7 +20,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Keep the singular vectors of each matrix in a stack, and bring its singular values near one."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    x = torch.nn.functional.normalize(matrices, dim=(1, 2)).to(torch.bfloat16 if matrices.is_cuda else torch.float32)
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(
+        torch.bfloat16 if matrices.is_cuda else torch.float32
+    )
     for _ in range(ROUNDS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2]), x, beta=QUINTIC[0])

@@ -37,7 +37,7 @@ def measure(load: Workload, device: str, amp: bool, rounds: int) -> list[str]:
         for name in order.sample(list(turns), len(turns)):
             took[name].append(turns[name]())
     median = {name: np.median(seconds, axis=0) for name, seconds in took.items()}
-    ours = sum(median[str(kind)] * len(numbers) / load.steps for kind, numbers in kinds.items())
+    ours = np.average([median[str(kind)] for kind in kinds], axis=0, weights=list(map(len, kinds.values())))
     step, update = median['plain']
     weights = sum(chain.model.get_submodule(name).weight.nbytes for name in expansions(chain.model))
     return [

@@ -7,7 +7,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from .errors import ExpandError
+from .errors import ExpandError, machine_fault
 
 COMMANDS = {
     'train': 'train an mmdet or mmseg config',
@@ -33,5 +33,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     try:
         args.run(args)
-    except ExpandError as error:
-        sys.exit('error: ' + ' '.join(str(error).splitlines()))
+    except Exception as error:
+        message = str(error) if isinstance(error, ExpandError) else machine_fault(error)
+        if message is None:
+            raise
+        sys.exit('error: ' + ' '.join(message.splitlines()))

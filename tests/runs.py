@@ -10,8 +10,8 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from expand_mm.checkpoint.builtin_types import to_builtin
 from expand_mm.checkpoint.config_text import config_text
+from expand_mm.checkpoint.config_values import encode
 from expand_mm.checkpoint.reading import read_checkpoint
 from expand_mm.cli import main
 
@@ -30,6 +30,7 @@ def config(task, data, **overrides):
     cfg.update(randomness=dict(seed=1), param_scheduler=None, log_level='INFO')
     cfg['default_hooks']['checkpoint'].update(interval=1 if task == 'detector' else 2, max_keep_ckpts=-1)
     cfg['train_cfg'].update(dict(max_epochs=1) if task == 'detector' else dict(max_iters=4))
+    cfg['custom_imports'] = dict(imports=['expand_mm'])  # The tests write these configs out, without their base.
     cfg['visualizer']['name'] = f'visualizer{next(_names)}'  # MMEngine keeps one of each name for the process.
     cfg = Config(cfg, format_python_code=False)
     cfg.merge_from_dict({key.replace('__', '.'): value for key, value in overrides.items()})
@@ -60,7 +61,7 @@ def weights(path):
 
 
 def write(cfg, path):
-    path.write_text(config_text(to_builtin(cfg.to_dict())), encoding='utf-8')
+    path.write_text(config_text(encode(cfg.to_dict())), encoding='utf-8')
     return path
 
 

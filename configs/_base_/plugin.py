@@ -1,3 +1,3 @@
-custom_imports = dict(imports=['expand_mm'])  # for mmdet's and mmseg's own scripts
+__import__('expand_mm')  # for mmdet's and mmseg's own scripts; a child config's custom_imports cannot replace this
 precision_recall = dict(score_thr=0.5)
 channels_last = True

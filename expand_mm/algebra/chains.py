@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -47,9 +48,9 @@ class Stack:
         inputs, outputs, response = fitting.sample(self.frames, gradients / lengths.view(-1, 1, 1, 1))
         fitting.average(self.state['input_covariance'], inputs, count, valid)
         fitting.average(self.state['output_covariance'], outputs, count, valid)
-        fitting.average(self.state['response'], response, count, valid, 0.75)
+        fitting.average(self.state['response'], response, count, valid, fitting.RESPONSE_DECAY)
 
-    def as_main_factors(self, stack: Tensor) -> tuple[Tensor, ...]:
+    def as_main_factors(self, stack: Tensor) -> Sequence[Tensor]:
         return stack.to(self.weights[0].dtype).contiguous().view(-1, *self.frames.chain.shapes[1]).unbind()
 
 
@@ -100,7 +101,7 @@ class Chains:
         shown, self.shown, moved = self.shown, [], {}
         for weight, data, gradient in shown:
             moved[weight], weight.data = weight.data, data
-            weight.grad = gradient
+            weight.grad = None if weight.grad is None else gradient  # A step may end with `zero_grad`.
         for stack in self.stacks if len(moved) == len(self.entries) else ():
             main, new = stack.state['main'], as_stack([moved.pop(weight) for weight in stack.weights], stack.dtype)
             change = stack.frames.product(new - main.to(stack.weights[0].dtype))

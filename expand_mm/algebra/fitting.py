@@ -12,45 +12,41 @@ from torch import Tensor
 
 from .frames import Frames
 
-DECAY = 0.95
+# How much of a running mean each new value leaves. The response follows the frames, so it must forget sooner.
+DECAY, RESPONSE_DECAY = 0.95, 0.75
+# Directions with less than this share of the mean energy are not sped up any further.
 DAMPING = 0.01
+# The longest step, momentum included, as a share of the weight's first norm.
 CAP = 0.2
-SPIKE = 3.0
-MAX_BOOST = 100.0
-SMALLEST_ROW = 0.3
-REFIT_DIV, REFIT_MAX, SAMPLES = 2, 32, 8
-WHITEN, GRAFT, BOOST, FLOOR, POWER = 2, 0.0, 1.0, 1.0, 1.0
-FRAME_SCALE = 1.0
+# A gradient counts as at most this many times its running mean, and is enlarged at most this many times.
+SPIKE, MAX_BOOST = 3.0, 100.0
+# Steps are measured against at least this norm for each filter: half of what torch's default initialisation gives.
+SMALLEST_FILTER = 0.3
+# Refits come twice for each doubling of the step count, until they are this far apart.
+LONGEST_GAP, SAMPLES_PER_REFIT = 64, 8
 
 
 def schedule(step: int) -> tuple[bool, bool]:
     """Whether this step refits the frames, and whether it samples the gradient."""
-    gap = min(max(2 ** step.bit_length() // (2 * REFIT_DIV), 1), REFIT_MAX)
-    return step % gap == 0, step % max(gap // SAMPLES, 1) == 0
+    gap = min(max(2 ** step.bit_length() // 4, 1), LONGEST_GAP)
+    return step % gap == 0, step % max(gap // SAMPLES_PER_REFIT, 1) == 0
 
 
 def sample(frames: Frames, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For gradients of length one: each axis's covariance with the other whitened, and the length of SGD's step."""
-
-    def outputs(tensor: Tensor) -> Tensor:
-        return frames.mix_outputs(frames.mix_outputs(tensor, frames.outputs), frames.outputs)
-
-    half = frames.mix_inputs(frames.patches(unit), frames.inputs)
-    white = frames.mix_inputs(half, frames.inputs)
-    if WHITEN == 2:
-        sides = frames.input_rows(frames.patches(outputs(unit))), frames.output_rows(white)
-    else:
-        sides = frames.input_rows(frames.patches(frames.mix_outputs(unit, frames.outputs))), frames.output_rows(half)
-    first, second = (_unit_diagonal(rows.mT @ rows) for rows in sides)
-    step = outputs(frames.overlap(white))
-    length = norms(step)
-    if GRAFT:
-        length = length * ((step * unit).flatten(1).sum(1) / length).clamp(min=0.05) ** GRAFT
-    return first, second, length
+    squared = Frames(frames.chain, frames.inputs @ frames.inputs, frames.outputs @ frames.outputs)
+    white_outputs = frames.patches(squared.mix_outputs(unit))
+    white_inputs = squared.mix_inputs(frames.patches(unit))
+    rows = frames.input_rows(white_outputs), frames.output_rows(white_inputs)
+    inputs, outputs = (_unit_diagonal(each.mT @ each) for each in rows)
+    return inputs, outputs, norms(squared.mix_outputs(frames.overlap(white_inputs)))
 
 
 def fit(covariance: Tensor, samples: Tensor) -> Tensor:
-    """The frame ``(C + δI)^(-1/4)``, with a mean square eigenvalue of one."""
+    """The frame ``(C + δI)^(-1/4)``, with a mean square eigenvalue of one.
+
+    A Newton iteration finds it, since ``eigh`` can fail to converge, and on a GPU is slow and waits for the host.
+    """
     eye = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
     damped = covariance + (DAMPING + 1 / (samples + 1)).view(-1, 1, 1, 1) * eye
     largest = torch.linalg.matrix_norm(damped, keepdim=True)  # a bound on the eigenvalues
@@ -60,7 +56,7 @@ def fit(covariance: Tensor, samples: Tensor) -> Tensor:
         frame, square = frame @ turn, turn @ turn
         rest = square @ rest @ square
     frame = frame + frame.mT
-    return frame * (frame.square().sum(-1, keepdim=True).mean((1, 2), keepdim=True).rsqrt() * FRAME_SCALE)
+    return frame * frame.square().sum(-1, keepdim=True).mean((1, 2), keepdim=True).rsqrt()
 
 
 @functools.cache
@@ -80,20 +76,20 @@ def gains(pace: dict[str, Tensor], length: Tensor, base_rate: float) -> Tensor:
     """What to multiply each main factor's gradient by, given the length of each weight's gradient."""
     share = pace['mean'] / pace['reference']
     pace['peak'].copy_(torch.maximum(pace['peak'], share))
-    floor = pace['peak'].where(pace['steps'] > 0, torch.nan).nanquantile(0.5).nan_to_num() * FLOOR
-    target = (torch.maximum(share, floor) * BOOST).clamp(max=CAP / base_rate if base_rate else torch.inf)
+    floor = pace['peak'].where(pace['steps'] > 0, torch.nan).nanquantile(0.5).nan_to_num()
+    target = torch.maximum(share, floor).clamp(max=CAP / base_rate if base_rate else torch.inf)
     boost = target * pace['reference'] / torch.maximum(pace['mean'], length / SPIKE)
     return boost.nan_to_num(1.0).clamp(max=MAX_BOOST) / pace['response']
 
 
 def reference(weights: Tensor) -> Tensor:
     """The norm that steps are measured against: the first one, unless the weight starts near zero."""
-    return norms(weights).clamp(min=SMALLEST_ROW * weights.shape[1] ** 0.5)
+    return norms(weights).clamp(min=SMALLEST_FILTER * weights.shape[1] ** 0.5)
 
 
-def average(mean: Tensor, value: Tensor, count: Tensor, valid: Tensor, decay: float | None = None) -> None:
+def average(mean: Tensor, value: Tensor, count: Tensor, valid: Tensor, decay: float = DECAY) -> None:
     """Move a running mean towards its ``count``-th value, for the layers where that is valid."""
-    weight = count.reciprocal().clamp(1 - (decay or DECAY), 1) * valid
+    weight = count.reciprocal().clamp(1 - decay, 1) * valid
     mean.lerp_(value.nan_to_num(0, 0, 0), weight.view(-1, *[1] * (mean.ndim - 1)))
 
 

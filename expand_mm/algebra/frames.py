@@ -13,9 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .schemes import Chain
-
-CUT = 0.5
+from .schemes import Chain, Kernel
 
 
 @dataclass(frozen=True)
@@ -31,15 +29,9 @@ class Frames:
         eyes = [torch.eye(size, dtype=dtype, device=like.device).repeat(1, count, 1, 1) for count, size in chain.blocks]
         return cls(chain, *eyes)
 
-    @functools.cached_property
+    @property
     def cuts(self) -> Tensor:
-        """``[weight's taps, patch's taps * main factor's taps]``: where each pair of taps meets."""
-        (rows, columns), (height, width), _ = self.chain.kernels
-        kernel = (rows + height - 1, columns + width - 1)
-        taps = torch.eye(math.prod(kernel), dtype=self.inputs.dtype).view(-1, *kernel)
-        cuts = taps.unfold(1, height, 1).unfold(2, width, 1).flatten(1)
-        # Adam moves every entry alike, so the main factor's extra entries must not lengthen the product's step.
-        return (cuts * (len(cuts) / cuts.shape[1]) ** CUT).to(self.inputs)
+        return _cuts(self.chain.kernels[0], self.chain.kernels[1], self.inputs.dtype, self.inputs.device)
 
     def patches(self, weights: Tensor) -> Tensor:
         cut = weights if self.chain.kernels[0] == (1, 1) else weights @ self.cuts
@@ -57,25 +49,24 @@ class Frames:
     def output_rows(self, tensor: Tensor) -> Tensor:
         return tensor.reshape(*self.outputs.shape[:3], -1).mT
 
-    def mix_inputs(self, main: Tensor, frame: Tensor) -> Tensor:
-        mixed = self.input_rows(main) @ frame
+    def mix_inputs(self, main: Tensor) -> Tensor:
+        mixed = self.input_rows(main) @ self.inputs
         return mixed.unflatten(2, (main.shape[1], -1)).permute(0, 2, 1, 4, 3).reshape(main.shape)
 
-    def mix_outputs(self, tensor: Tensor, frame: Tensor) -> Tensor:
-        return (frame @ self.output_rows(tensor).mT).view(tensor.shape)
+    def mix_outputs(self, tensor: Tensor) -> Tensor:
+        return (self.outputs @ self.output_rows(tensor).mT).view(tensor.shape)
 
     def product(self, main: Tensor) -> Tensor:
-        return self.mix_outputs(self.overlap(self.mix_inputs(main, self.inputs)), self.outputs)
+        return self.mix_outputs(self.overlap(self.mix_inputs(main)))
 
     def gradient(self, of_weights: Tensor) -> Tensor:
         """The main factors' gradient: the transpose of ``product``."""
-        return self.mix_inputs(self.patches(self.mix_outputs(of_weights, self.outputs)), self.inputs)
+        return self.mix_inputs(self.patches(self.mix_outputs(of_weights)))
 
     def solve(self, weights: Tensor) -> Tensor:
         """Main factors whose product is ``weights``."""
-        inputs, outputs = (torch.linalg.inv_ex(frame).inverse for frame in (self.inputs, self.outputs))
-        shares = self.mix_outputs(weights, outputs) / self.cuts.square().sum(1)
-        return self.mix_inputs(self.patches(shares), inputs)
+        inverse = Frames(self.chain, *(torch.linalg.inv_ex(frame).inverse for frame in (self.inputs, self.outputs)))
+        return inverse.gradient(weights / self.cuts.square().sum(1))
 
     def factors(self, main: Tensor) -> list[Tensor]:
         """A stack of one layer as the weights of real layers, input side first."""
@@ -83,6 +74,17 @@ class Frames:
         first = torch.block_diag(*self.inputs[0]).repeat(groups, 1) * self.cuts.max()
         last = torch.cat([torch.block_diag(*blocks) for blocks in self.outputs[0].chunk(groups)])
         return [factor.reshape(shape) for factor, shape in zip((first, main, last), shapes)]
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _cuts(patch: Kernel, main: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """``[weight's taps, patch's taps * main factor's taps]``: where each pair of taps meets."""
+    kernel = patch[0] + main[0] - 1, patch[1] + main[1] - 1
+    taps = torch.eye(math.prod(kernel), dtype=dtype, device=device).view(-1, *kernel)
+    cuts = taps.unfold(1, main[0], 1).unfold(2, main[1], 1).flatten(1)
+    # Adam moves every entry alike, so the main factor's extra entries must not lengthen the product's step.
+    return cuts * math.sqrt(len(cuts) / cuts.shape[1])
 
 
 def as_stack(tensors: list[Tensor], dtype: torch.dtype) -> Tensor:

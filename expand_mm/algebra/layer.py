@@ -106,6 +106,10 @@ def start(expansion: Expansion, weight: Tensor, pretrained: bool = False) -> lis
     factors = [weight.new_empty(shape) for shape in expansion.chain.shapes]
     if expansion.init == 'paper' and not pretrained:
         draw(factors, f'{torch.initial_seed()} {expansion.name}')
+        if not expansion.before_norm:  # The product is far smaller than the weight, and nothing would make up for it.
+            scale = weight.detach().float().norm() / product(factors).float().norm()
+            for index, factor in enumerate(factors):  # If all were zero, none would learn.
+                factor *= torch.where((scale == 0) & (index > 0), 1, scale ** (1 / len(factors)))
     else:
         factorize(weight, factors, expansion.chain, expansion.name)
     return factors
@@ -114,7 +118,7 @@ def start(expansion: Expansion, weight: Tensor, pretrained: bool = False) -> lis
 def expand_layer(layer: nn.Module, expansion: Expansion) -> None:
     """Replace the layer's weight by factors, in place."""
     weight: Any = layer.weight
-    values, _replaced[weight] = start(expansion, weight), expansion.name
+    values, _replaced[weight], marks.in_use = start(expansion, weight), expansion.name, True
     if weight.ndim == 4 and weight.stride(1) == 1 and weight.shape[2:].numel() > 1:
         values = [value.clone(memory_format=torch.channels_last) for value in values]
     _install(layer, expansion, [nn.Parameter(value) for value in values])

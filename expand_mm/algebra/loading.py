@@ -44,4 +44,4 @@ def _load(layer: Any, state: dict[str, Any], prefix: str, *args: Any) -> None:
 @functools.cache
 def install() -> None:
     for kind in (nn.Conv2d, nn.Linear):
-        kind._load_from_state_dict = _load  # type: ignore[assignment]
+        kind._load_from_state_dict = _load  # type: ignore[method-assign]

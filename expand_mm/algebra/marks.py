@@ -16,6 +16,7 @@ ATTRIBUTE = 'expand_mm'
 # By weight, so that a chain outlives a swap of its layer's class, as in quantisation-aware training.
 _chains: Any = WeakIdKeyDictionary()
 _entries: Any = WeakIdKeyDictionary()
+in_use = False  # Until a model is expanded, optimizers take no detour at all.
 _marks: weakref.WeakSet[Mark] = weakref.WeakSet()
 
 
@@ -27,7 +28,8 @@ class Mark:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.parameters, self.expansion = state['parameters'], state['expansion']
-        self.weight = None
+        global in_use
+        self.weight, in_use = None, True
         self.renew()
         _marks.add(self)
 

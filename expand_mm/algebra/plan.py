@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -85,6 +86,8 @@ def make_plan(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
     layers = {module: names for module, names in aliases.items() if _is_layer(module)}
     _check_settings(settings, [name for names in aliases.values() for name in names], layers.values())
 
+    leaves = [module for module in aliases if not any(module.children())]
+    before_norm = {first for first, second in itertools.pairwise(leaves) if 'Norm' in type(second).__name__}
     entries = []
     for layer, names in layers.items():
         part = max((part for name in names for part in _lineage(name) if part in settings), key=len, default=None)
@@ -95,7 +98,7 @@ def make_plan(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
             entries.append(Entry(names[0], layer, setting, note=reason))
         else:
             chain, note = _choose_chain(layer, names[0], setting.key, setting.options)
-            expansion = Expansion(names[0], chain, setting.options.init, setting.options.act_cfg)
+            expansion = Expansion(names[0], chain, setting.options.init, setting.options.act_cfg, layer in before_norm)
             entries.append(Entry(names[0], layer, setting, expansion, note))
     plan = Plan(entries, sum(p.numel() for p in owners if not nn.parameter.is_lazy(p)))
     _check_plan(plan, settings.values())
@@ -219,8 +222,11 @@ def _check_plan(plan: Plan, settings: Iterable[Setting]) -> None:
             reasons = collections.Counter(entry.note for entry in own or plan.entries)
             summary = ', '.join(f'{reason} ({count})' for reason, count in reasons.items())
             raise ExpandError(f'{setting.key}: nothing to expand: {summary or "no conv or linear layer"}')
-        if plan.params_after > setting.options.max_params:
+        drawn = [
+            e.expansion.numel for e in plan.entries if e.expansion and e.merges_at_start and not e.expansion.fitted
+        ]
+        if (size := plan.params_after + max(drawn, default=0)) > setting.options.max_params:
             raise ExpandError(
-                f'{setting.key}.max_params: the model would grow from {plan.params_before:,} to {plan.params_after:,} '
+                f'{setting.key}.max_params: the model would grow from {plan.params_before:,} to {size:,} '
                 f'parameters, past {setting.options.max_params:,.0f}. Lower r, exclude layers, or raise max_params'
             )

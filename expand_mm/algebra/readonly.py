@@ -12,6 +12,10 @@ from ..errors import ExpandError
 _WRITES = ('__setitem__', '__set__', '__iadd__', '__isub__', '__imul__', '__itruediv__', '__idiv__', '__ipow__')
 
 
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
 class ReadOnly(Tensor):
     """Views of it are read-only too. Anything computed from it is an ordinary tensor."""
 
@@ -27,7 +31,7 @@ class ReadOnly(Tensor):
             )
         with torch._C.DisableTorchFunctionSubclass():
             result = func(*args, **kwargs)
-            shared = type(result) is Tensor and isinstance(first, cls) and torch._C._is_alias_of(result, first)
+            shared = type(result) is Tensor and isinstance(first, cls) and _memory(result) == _memory(first)
             return result.as_subclass(cls) if shared else result
 
     def __deepcopy__(self, memo: Any) -> Tensor:

@@ -11,9 +11,8 @@ from torch import nn
 Kernel = tuple[int, int]
 # The side of the patches that a fitted CK chain takes, from the rate that is its square.
 PATCH = 2
-BIG_PATCH = 2
 # The largest block of a fitted frame. A frame costs its block size for each entry of the weight.
-BLOCK = 128
+BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -80,6 +79,7 @@ class Expansion:
     chain: Chain
     init: str = 'preserve'
     act_cfg: dict[str, Any] | None = None
+    before_norm: bool = True
 
     @property
     def fitted(self) -> bool:
@@ -114,8 +114,7 @@ def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float, fitted: bool 
         kernel = (layer.kernel_size[0], layer.kernel_size[1])
     kernels: tuple[Kernel, ...]
     if fitted:
-        side = PATCH if max(kernel) < 5 else BIG_PATCH
-        rows, columns = (min(size, side if scheme == 'CK' else 1) for size in kernel)
+        rows, columns = (min(size, PATCH if scheme == 'CK' else 1) for size in kernel)
         kernels = ((rows, columns), (kernel[0] - rows + 1, kernel[1] - columns + 1), (1, 1))
         return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups)
     if scheme != 'CK':

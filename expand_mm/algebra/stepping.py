@@ -26,7 +26,7 @@ _stepping: set[int] = set()  # the weights of the steps in progress, which a par
 
 
 def parameters_of(optimizer: Any) -> list[Tensor]:
-    return [parameter for group in optimizer.param_groups for parameter in group['params']]
+    return [parameter for group in getattr(optimizer, 'param_groups', ()) for parameter in group['params']]
 
 
 def chains_of(optimizer: Any) -> list[Chains]:
@@ -55,12 +55,13 @@ def _exactly(weight: Tensor) -> Iterator[None]:
         yield
 
 
+@torch._disable_dynamo
 def _step(step: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     with torch.no_grad():
         built = chains_of(optimizer)
     if not built:
         return step(optimizer, *args, **kwargs)
-    closure = kwargs.get('closure', args[0] if args else None)
+    closure: Any = kwargs.get('closure', args[0] if args else None)
     weights, evaluations = {id(weight) for chains in built for weight in chains.entries}, 0
 
     def show(learn: bool) -> None:
@@ -103,14 +104,20 @@ def _step(step: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -
 
 def _wrap(kind: Any) -> None:
     def wrapped(step: Any) -> Any:
-        return functools.wraps(step)(lambda *args, **kwargs: _step(step, *args, **kwargs))
+        @functools.wraps(step)
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            return _step(step, *args, **kwargs) if marks.in_use else step(*args, **kwargs)
 
-    step = vars(kind).get('step')
+        return choose
+
+    step = next(vars(base)['step'] for base in kind.__mro__ if 'step' in vars(base))
+    if any(step is vars(base).get('step') for base in kind.__mro__[1:] if issubclass(base, Optimizer)):
+        return  # Its parent's is wrapped.
     inner = getattr(step, '__wrapped__', None) if getattr(step, 'hooked', False) else None
     cells = [cell for cell in getattr(step, '__closure__', None) or () if inner and cell.cell_contents is inner]
     if cells:  # torch has put its hooks around this step, and a scheduler may hold the result: go inside it.
         cells[0].cell_contents = step.__wrapped__ = wrapped(inner)
-    elif step is not None:
+    else:
         kind.step = wrapped(step)
 
 

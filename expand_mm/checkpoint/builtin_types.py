@@ -31,8 +31,3 @@ def to_builtin(value: Any, otherwise: Callable[[Any], Any] = str) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return otherwise(value)
-
-
-def import_path(value: Any) -> str:
-    """A class or function as the dotted name that a registry resolves, and anything else as text."""
-    return f'{value.__module__}.{value.__qualname__}' if hasattr(value, '__qualname__') else str(value)

@@ -1,4 +1,4 @@
-"""Writing a config as Python literals, so that no value or key can become code."""
+"""Writing an encoded config as Python text, in which no value or key can become code."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from ..errors import ExpandError
+from .config_values import BUILDERS, TAG
+
 WIDTH = 100
 
 
 def config_text(config: Mapping[str, Any]) -> str:
     """The text of a config file. Top-level keys that cannot be variables are left out."""
-    names = [name for name in config if _is_name(name) and name != '_base_' and name not in ('dict', 'float')]
+    names = [name for name in config if _is_name(name) and name not in ('_base_', '__import__', 'dict', 'float')]
     return ''.join(f'{name} = {_literal(config[name], 0)}\n' for name in names)
 
 
@@ -21,6 +24,14 @@ def _is_name(key: Any) -> bool:
 
 
 def _literal(value: Any, indent: int) -> str:
+    if isinstance(value, Mapping) and TAG in value:
+        kind, arguments = str(value[TAG]), _literal(list(value.get('of') or ()), indent)[1:-1]
+        if kind == 'name':
+            return f"__import__('pkgutil').resolve_name({arguments})"
+        if kind not in BUILDERS:
+            raise ExpandError(f'the value {arguments} cannot be written into a file')
+        module, _, name = BUILDERS[kind].partition('.')
+        return f"__import__('{module}').{name}({arguments})"
     if isinstance(value, Mapping):
         if all(map(_is_name, value)):
             return _bracket(

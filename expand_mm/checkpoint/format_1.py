@@ -51,7 +51,8 @@ def _migrate(saved: dict[str, Any], schedulers: Any, optimizer: Optimizer, count
     if sum(widths) != len(old):
         raise ExpandError("cannot resume: the checkpoint's optimizer holds other parameters than the config's")
     places = iter(old[start] for start in itertools.accumulate([0, *widths[:-1]]))
-    state, groups, sources = {}, [], []
+    groups: list[dict[str, Any]] = []
+    state, sources = {}, []
     for group in optimizer.param_groups:
         own = [next(places) for _ in group['params']]
         sources.append(own[0][0] if own else len(groups))

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 import os
-import uuid
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,6 +17,7 @@ from torch import Tensor
 from ..algebra.keys import find_chains, is_nonlinear
 from ..algebra.layer import cannot_merge
 from ..errors import ExpandError
+from ..files import atomic, set_aside, write_text
 from .builtin_types import to_builtin
 from .config_text import config_text
 from .products import error_against_chain, exact_product, largest, product_shape
@@ -49,6 +48,7 @@ class Report:
     values_before: int
     values_after: int
     bytes_before: int
+    lack: str  # why there is no config, if there is none
 
     def __str__(self) -> str:
         lines = [f'Merged {len(self.errors)} layers into {self.target}']
@@ -57,7 +57,7 @@ class Report:
             lines.append(f"Largest relative error against a chain: {self.errors[name]:.1e}, in '{name}'")
         lines.append(f'Parameters and buffers: {self.values_before:,} -> {self.values_after:,}')
         lines.append(f'File size: {self.bytes_before / 1e6:.2f} MB -> {self.target.stat().st_size / 1e6:.2f} MB')
-        lines.append(f'Plain config: {self.config or "none, as the source holds no config"}')
+        lines.append(f'Plain config: {self.config or f"none, as {self.lack}"}')
         return '\n'.join(lines)
 
 
@@ -93,21 +93,22 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
 
     meta = to_builtin({key: meta[key] for key in KEPT_META if key in meta}, otherwise=lambda _: None)
     meta[KEY] = {'format': FORMAT, 'merged': True}
-    config = record.get('plain_config')
-    text = config_text(to_builtin(config)) if isinstance(config, Mapping) else None
+    config, text, lack = record.get('plain_config'), None, 'the source holds no config'
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as outputs:  # Neither file appears until both are written.
-            weights = outputs.enter_context(_atomic(target))
-            torch.save({'meta': meta if text is None else {**meta, 'cfg': text}, 'state_dict': merged}, weights)
-            weights.flush()
-            if text is not None:
-                outputs.enter_context(_atomic(config_path)).write(text.encode())
-    except (OSError, RuntimeError) as error:  # torch reports a full disk as the latter
-        raise ExpandError(f'cannot write {target}: {str(error).splitlines()[0]}') from None
+        text = config_text(to_builtin(config)) if isinstance(config, Mapping) else None
+    except ExpandError as error:
+        lack = f"{error}; use the run's own config"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(target) as weights:  # Neither file appears until both are written.
+        with open(weights, 'wb') as file:
+            torch.save({'meta': meta if text is None else {**meta, 'cfg': text}, 'state_dict': merged}, file)
+        if text is not None:
+            write_text(config_path, text)
+        else:  # An earlier model's config must not pass for this one's.
+            set_aside(config_path.parent, [config_path])
     values_after = sum(tensor.numel() for tensor in merged.values())
     written = None if text is None else config_path
-    return Report(target, written, errors, values_before, values_after, source.stat().st_size)
+    return Report(target, written, errors, values_before, values_after, source.stat().st_size, lack)
 
 
 def state_of(checkpoint: Mapping[str, Any], source: Path) -> OrderedDict[str, Tensor]:
@@ -213,16 +214,3 @@ def _check_targets(source: Path, target: Path, config_path: Path, force: bool) -
             raise ExpandError(f'{path} is a folder; choose another output')
         if os.path.lexists(path) and not force:
             raise ExpandError(f'{path} exists; pass --force to replace it')
-
-
-@contextlib.contextmanager
-def _atomic(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f'.{uuid.uuid4().hex}.partial')
-    try:
-        with open(partial, 'xb') as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from ..errors import ExpandError
 @torch.no_grad()
 def store(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str, dict[str, Any]]:
     """The weights come from ``state``, since that holds EMA's average where the model does not."""
-    stored = {}
+    stored: dict[str, dict[str, Any]] = {}
     for name, expansion in expansions(model).items():
         key = f'{name}.weight'.lstrip('.')
         if expansion.fitted and key in state:

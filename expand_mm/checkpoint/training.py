@@ -13,7 +13,8 @@ from ..algebra.keys import find_chains, is_nonlinear
 from ..algebra.model import expansions
 from ..errors import ExpandError
 from . import format_1, stored_chains
-from .builtin_types import import_path, to_builtin
+from .builtin_types import to_builtin
+from .config_values import encode
 from .products import exact_product
 
 FORMAT = 2
@@ -47,7 +48,7 @@ def complete(checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[st
             factors = [state[key] for key in keys]
             state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
     checkpoint['chains'] = stored_chains.store(model, state)
-    record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': to_builtin(plain_config, import_path)}
+    record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': encode(plain_config)}
     checkpoint['meta'] = {**checkpoint['meta'], KEY: record}
     hub = checkpoint['message_hub']
     hub['log_scalars'] = {

@@ -10,6 +10,7 @@ from mmengine.utils import track_iter_progress
 from PIL import Image
 
 from ..errors import ExpandError
+from ..files import atomic
 
 # The label id of each of the 19 evaluated classes, in training order.
 LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
@@ -33,13 +34,11 @@ def write_train_ids(root: Path) -> int:
     pairs = [(source, source.with_name(source.name.replace('_labelIds', '_labelTrainIds'))) for source in sources]
     pairs = [(source, target) for source, target in pairs if not target.exists()]
     for source, target in track_iter_progress(pairs) if pairs else ():
-        partial = target.with_suffix('.partial')  # An interrupted write must not pass for a finished file.
         try:
-            with Image.open(source) as image:
+            with Image.open(source) as image, atomic(target) as partial:
                 if image.mode not in ('L', 'P'):
                     raise ExpandError(f'{source} is a {image.mode} image, not a map of label ids')
                 Image.fromarray(train_ids[np.asarray(image)]).save(partial, format='PNG')
-            partial.replace(target)
         except OSError as error:
             raise ExpandError(f'cannot convert {source}: {error}') from None
     return len(pairs)

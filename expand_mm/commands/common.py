@@ -14,7 +14,8 @@ from mmengine.device import get_device
 from mmengine.registry import RUNNERS, init_default_scope
 from mmengine.runner import Runner
 
-from ..algebra.options import TYPES
+from ..engine.config_keys import refuse_ignored_keys
+from ..engine.typos import refuse_typos
 from ..errors import ExpandError
 
 
@@ -45,10 +46,7 @@ def load_config(path: str, overrides: Mapping[str, Any] | None = None) -> Config
         raise ExpandError(f'cannot read the config {path}: {type(error).__name__}: {error}') from error
     if 'model' not in cfg:
         raise ExpandError(f'{path} has no model')
-    for key, value in cfg.items():
-        looks_like_ours = isinstance(value, Mapping) and 'r' in value and value.get('type') in TYPES
-        if looks_like_ours and 'expand' not in cfg and not _is_used(value, cfg.model):
-            raise ExpandError(f"{path}: the key '{key}' would be ignored. Did you mean 'expand'?")
+    refuse_typos(cfg.to_dict())
     return cfg
 
 
@@ -74,9 +72,7 @@ def build_runner(cfg: Config) -> Runner:
             'find_unused_parameters': cfg.get('find_unused_parameters', False),
         }
         cfg.model_wrapper_cfg.device_ids = None
-    return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
-
-
-def _is_used(setting: Any, node: Any) -> bool:
-    children = node.values() if isinstance(node, Mapping) else node if isinstance(node, (list, tuple)) else ()
-    return node == setting or any(_is_used(setting, child) for child in children)
+    runner = RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+    if not isinstance(runner, Runner):
+        refuse_ignored_keys(cfg, type(runner).__name__)
+    return runner

@@ -14,10 +14,16 @@ import torch
 from mmengine.config import Config, DictAction
 
 from ..comparison import report
-from ..comparison.variants import is_plain, runs_of, variants_of
+from ..comparison.curves import plot_curves
+from ..comparison.metrics import choose_metrics
+from ..comparison.runs import Run
+from ..comparison.variants import PLAIN, is_plain, runs_of, variants_of
 from ..comparison.workers import run_all
 from ..errors import ExpandError
+from ..files import claim, set_aside, write_text
 from .common import add_config_arguments, enter_scope, load_config, positive_int
+
+DIRECTIONS = {'higher': 1, 'lower': -1}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--corrupt', nargs='+', type=float, default=[0.0], help='shares of wrong training labels')
     parser.add_argument('--split', choices=['val', 'test'], default='val', help='choose on val; report test once')
     parser.add_argument('--metric', help='the metric to compare on (default: mAP or mIoU)')
-    parser.add_argument('--jobs', type=positive_int, help='runs side by side (default: 2 on a CPU, 1 on a GPU)')
+    parser.add_argument('--better', choices=DIRECTIONS, help="which way is better, if the metric's name does not say")
+    parser.add_argument(
+        '--jobs', type=positive_int, help='runs side by side (default: one for each GPU, or 2 on a CPU)'
+    )
     parser.add_argument('--threads', type=positive_int, help='threads for each run (default: an equal share)')
     parser.add_argument('--work-dir', type=Path, help="default: work_dirs/compare_ and the config's name")
 
@@ -61,21 +70,43 @@ def run(args: argparse.Namespace) -> None:
         else:
             others = {'as configured': cfg}
     folder = args.work_dir or Path('work_dirs', f'compare_{Path(args.config).stem}')
-    runs = runs_of(variants_of(cfg, settings, others), args.lrs, args.corrupt, args.seeds, folder / 'runs')
-    (folder / 'runs').mkdir(parents=True, exist_ok=True)
-    jobs = args.jobs or (1 if torch.cuda.is_available() else 2)
-    run_all(runs, args.split, jobs, args.threads or max(1, torch.get_num_threads() // jobs), cfg.get('default_scope'))
-
-    rows = [report.row_of(run, args.split) for run in runs]
-    metrics = report.choose_metrics(rows, args.metric)
-    text = report.summary(rows, metrics, args.split)
-    (folder / 'table.md').write_text(text + '\n', encoding='utf-8')
-    report.write_rows(rows, metrics, args.split, folder / 'rows.csv')
-    report.plot_curves(runs, metrics[0], folder / 'curves.png')
-    print(f'{text}\n\nWrote table.md, rows.csv and curves.png in {folder}')
+    variants = variants_of(cfg, settings, others)
+    runs = runs_of(variants, args.lrs, args.corrupt, args.seeds, folder / 'runs')
+    jobs = args.jobs or torch.cuda.device_count() or 2
+    with claim(folder):
+        (folder / 'runs').mkdir(exist_ok=True)
+        threads = args.threads or max(1, torch.get_num_threads() // jobs)
+        run_all(runs, args.split, jobs, threads, cfg.get('default_scope'))
+        _refuse_ignored_rates(runs)
+        rows = [report.row_of(run, args.split) for run in runs]
+        metrics = choose_metrics((key for row in rows for key in row.scores), args.metric)
+        table = report.summary(rows, metrics, args.split, DIRECTIONS.get(args.better))
+        text = f'{report.heading(args.config, variants[PLAIN], args.seeds)}\n\n{table}\n'
+        _write(folder, {'table.md': text, 'rows.csv': report.rows_text(rows, metrics, args.split)})
+        plot_curves(runs, metrics[0], folder / 'curves.png')
+    print(f'{text}\nWrote table.md, rows.csv and curves.png in {folder}')
     if failed := [run for run, row in zip(runs, rows) if row.status == 'failed']:
         last = failed[0].log.read_text(errors='replace').strip().rpartition('\n')[2]
         raise ExpandError(f'{len(failed)} runs failed, and the same command tries them again. {failed[0].log}: {last}')
+
+
+def _write(folder: Path, texts: dict[str, str]) -> None:
+    paths = {folder / name: text for name, text in texts.items()}
+    if any(path.exists() and path.read_bytes() != text.encode() for path, text in paths.items()):
+        print(f'The earlier table is now in {set_aside(folder, [*paths, folder / "curves.png"])}')
+    for path, text in paths.items():
+        write_text(path, text)
+
+
+def _refuse_ignored_rates(runs: list[Run]) -> None:
+    """A scheduler or a constructor of the user's own may set the rate whatever the optimizer's config says."""
+    seen: dict[tuple[str, float], float] = {}
+    for run in runs:
+        trained = run.read('train')
+        if trained and not trained['diverged'] and seen.setdefault((run.variant, trained['rates']), run.lr) != run.lr:
+            raise ExpandError(
+                f'--lrs has no effect on {run.variant}: its scheduler or constructor sets the rate itself'
+            )
 
 
 def _check(args: argparse.Namespace, cfg: Config) -> None:

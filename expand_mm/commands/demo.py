@@ -15,7 +15,7 @@ import torch
 
 from .. import scenes
 from ..checkpoint.merging import merge_file
-from ..comparison.report import in_points
+from ..comparison.metrics import in_points
 from ..errors import ExpandError
 from ..stock import installed_libraries, our_config, stock_path
 from ..tables import format_table

@@ -7,6 +7,7 @@ import argparse
 from mmengine.config import Config
 from mmengine.evaluator import BaseMetric
 
+from ..engine.load_check import RequireFit
 from ..errors import ExpandError
 from .common import add_config_arguments, add_runner_arguments, build_runner, runner_config
 
@@ -33,6 +34,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out and not segments and not args.out.endswith(('.pkl', '.pickle')):
         raise ExpandError(f'--out must end in .pkl for a detector; got {args.out}')
     runner = build_runner(cfg)
+    runner.register_hook(RequireFit(args.checkpoint), 'LOWEST')
     if args.out:
         runner.test_evaluator.metrics.append(_writer(args.out, segments, runner.test_evaluator.dataset_meta))
     runner.test()

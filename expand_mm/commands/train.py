@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+from pathlib import Path
 
+from ..engine.work_dir import latest_checkpoint
 from ..errors import ExpandError
+from ..files import claim
 from .common import add_config_arguments, add_runner_arguments, build_runner, runner_config
 
 
@@ -27,6 +31,9 @@ def run(args: argparse.Namespace) -> None:
         if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
             raise ExpandError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config')
         cfg.auto_scale_lr.enable = True
-    if args.resume:
-        cfg.resume, cfg.load_from = True, None if args.resume == 'auto' else args.resume
-    build_runner(cfg).train()
+    # Before the Runner writes its config there. Under a launcher, the Runner claims the folder for its first rank.
+    with claim(Path(cfg.work_dir)) if args.launcher == 'none' else contextlib.nullcontext():
+        source = latest_checkpoint(cfg.work_dir) if args.resume == 'auto' else args.resume
+        if source:  # With nothing to go on from, the run starts as its config says, load_from included.
+            cfg.resume, cfg.load_from = True, source
+        build_runner(cfg).train()

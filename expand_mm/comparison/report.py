@@ -1,29 +1,31 @@
-"""A comparison's rows, table and learning curves."""
+"""A comparison's rows and its table."""
 
 from __future__ import annotations
 
 import csv
+import io
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from ..errors import ExpandError
+from ..engine.class_scores import without_prefix
+from ..engine.config_keys import type_name
 from ..tables import format_table
+from .metrics import HEADLINES, direction, in_points
 from .runs import Run
 from .variants import PLAIN
 
-HEADLINES = ('pascal_voc/mAP', 'coco/bbox_mAP', 'mIoU', 'mDice')
-COMPANIONS = ('mRecall', 'mPrecision')
 CONFIDENCE = 0.95
+# With fewer pairs, the interval is over 1.2 standard deviations wide each way, and "within the noise" says little.
+ENOUGH_PAIRS = 5
 
 
 @dataclass(frozen=True)
 class Row:
-    """One run's outcome. Scores are in points, from 0 to 100."""
+    """One run's outcome. Headline scores are in points, from 0 to 100."""
 
     variant: str
     lr: float
@@ -32,6 +34,9 @@ class Row:
     status: str
     seconds: float | None
     scores: dict[str, float]
+    run_seconds: float | None = None
+    own_rate: bool = False
+    loss_fell: bool = True
 
     @property
     def arm(self) -> tuple[float, float, str]:
@@ -41,24 +46,10 @@ class Row:
 def row_of(run: Run, split: str) -> Row:
     trained, scores = run.read('train') or {}, run.read(split)
     status = 'ok' if scores is not None else 'diverged' if trained.get('diverged') else 'failed'
-    return Row(run.variant, run.lr, run.corrupt, run.seed, status, trained.get('seconds'), in_points(scores or {}))
-
-
-def in_points(scores: dict[str, float]) -> dict[str, float]:
-    """Scale mmdet's fractions as mmseg does its own."""
-    return {name: value * (100 if name.startswith(('pascal_voc/', 'coco/')) else 1) for name, value in scores.items()}
-
-
-def choose_metrics(rows: Sequence[Row], wanted: str | None) -> list[str]:
-    """The metric to compare on, then recall and precision if they were reported."""
-    names = list(dict.fromkeys(name for row in rows for name in row.scores))
-    if not names:
-        return [wanted or 'score']
-    choices = [name for name in names if wanted in (name, _short(name))] if wanted else [*HEADLINES, *names]
-    headline = next((name for name in choices if name in names), None)
-    if headline is None:
-        raise ExpandError(f'--metric {wanted} was not reported. The runs are kept; choose from: {", ".join(names)}')
-    return [headline, *(name for name in names if _short(name) in COMPANIONS and name != headline)]
+    losses = [loss for _, loss in trained.get('loss', [])]
+    fell = len(losses) < 2 or fmean(losses[len(losses) // 2 :]) < fmean(losses[: len(losses) // 2])
+    outcome = (status, trained.get('seconds'), in_points(scores or {}), trained.get('run_seconds'))
+    return Row(run.variant, run.lr, run.corrupt, run.seed, *outcome, run.own_rate, fell)
 
 
 def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
@@ -71,94 +62,114 @@ def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
     return fmean(differences), t.ppf((1 + CONFIDENCE) / 2, count - 1) * stdev(differences) / math.sqrt(count)
 
 
-def summary(rows: Sequence[Row], metrics: Sequence[str], split: str) -> str:
+def heading(path: str, config: Mapping[str, Any], seeds: Sequence[int]) -> str:
+    loop, schedulers = config['train_cfg'], config.get('param_scheduler') or []
+    length = f'{loop["max_epochs"]} epochs' if loop.get('max_epochs') else f'{loop.get("max_iters")} iterations'
+    names = [type_name(each) for each in ([schedulers] if isinstance(schedulers, Mapping) else schedulers)]
+    recipe = f'{length} of {type_name(config["optim_wrapper"]["optimizer"])}, {" + ".join(names) or "constant rate"}'
+    return format_table([['config', 'schedule', 'seeds'], [path, recipe, ' '.join(map(str, dict.fromkeys(seeds)))]])
+
+
+def summary(rows: Sequence[Row], metrics: Sequence[str], split: str, better: int | None = None) -> str:
+    """``better`` is 1 if a higher score is, and -1 if a lower one is. By default the metric's name decides."""
     metric, noisy = metrics[0], any(row.corrupt for row in rows)
+    better = direction(metric) if better is None else better
     arms: dict[tuple[float, float, str], list[Row]] = {}
     for row in rows:
         arms.setdefault(row.arm, []).append(row)
-    header = ['lr', 'variant', 'runs', f'{split} {_short(metric)}', 'over plain [95% CI]', 'verdict']
-    table = [['corrupt'] * noisy + header + [*map(_short, metrics[1:]), 'step time']]
+    digits = {name: _digits(name, [row.scores[name] for row in rows if name in row.scores]) for name in metrics}
+    header = ['lr', 'variant', 'runs', f'{split} {without_prefix(metric)}', 'over plain [95% CI]', 'verdict']
+    table = [['corrupt'] * noisy + header + [*map(without_prefix, metrics[1:]), 'step time', 'run time']]
     for (share, lr, variant), own in arms.items():
         good = [row for row in own if metric in row.scores]
         statuses = [row.status for row in own if row.status != 'ok']
         runs = ', '.join([str(len(good)), *(f'{statuses.count(s)} {s}' for s in dict.fromkeys(statuses))])
-        versus = ['', ''] if variant == PLAIN else _versus(own, arms[share, lr, PLAIN], metric)
-        means = [f'{fmean(row.scores[name] for row in good):.1f}' if good else '' for name in metrics[1:]]
-        seconds = f'{fmean(row.seconds or 0 for row in good):.0f} s' if good else ''
-        cells = [f'{lr:g}', variant, runs, _spread([row.scores[metric] for row in good]), *versus, *means, seconds]
-        table.append([f'{share:g}'] * noisy + cells)
-    return '\n\n'.join([format_table(table), *_best_rate(arms, metric)])
+        base = _best_rate(rows, share, metric, better or 1) if own[0].own_rate else lr
+        versus = (
+            ['', ''] if variant == PLAIN else _versus(own, arms[share, base, PLAIN], metric, better, digits[metric])
+        )
+        if good and _learned_nothing(good, metric):
+            versus[1] = 'nothing was learned'
+        means = [_spread([row.scores[name] for row in good if name in row.scores], digits[name]) for name in metrics]
+        times = zip(*((row.seconds or 0, row.run_seconds or 0) for row in good))
+        cells = [f'{lr:g}', variant, runs, means[0], *versus, *(mean.split(' ±')[0] for mean in means[1:])]
+        table.append([f'{share:g}'] * noisy + cells + ([f'{fmean(each):.0f} s' for each in times] or ['', '']))
+    return '\n\n'.join([format_table(table), *_notes(rows, metric, better)])
 
 
-def write_rows(rows: Sequence[Row], metrics: Sequence[str], split: str, path: Path) -> None:
-    with open(path, 'w', newline='', encoding='utf-8') as file:
-        writer = csv.writer(file, lineterminator='\n')
-        writer.writerow(['variant', 'lr', 'corrupt', 'seed', 'split', 'status', 'seconds', *map(_short, metrics)])
-        for row in rows:
-            # A spreadsheet would run a name that starts like a formula.
-            name = "'" + row.variant if row.variant.startswith(tuple('=+-@')) else row.variant
-            numbers = [row.seconds, *(row.scores.get(metric) for metric in metrics)]
-            cells = ['' if number is None else f'{number:.2f}' for number in numbers]
-            writer.writerow([name, row.lr, row.corrupt, row.seed, split, row.status, *cells])
+def rows_text(rows: Sequence[Row], metrics: Sequence[str], split: str) -> str:
+    writer = csv.writer(text := io.StringIO(), lineterminator='\n')
+    names = [_as_text(without_prefix(metric)) for metric in metrics]
+    writer.writerow(['variant', 'lr', 'corrupt', 'seed', 'split', 'status', 'seconds', *names])
+    for row in rows:
+        numbers = [row.seconds, *(row.scores.get(metric) for metric in metrics)]
+        cells = ['' if number is None else f'{number:.5g}' for number in numbers]
+        writer.writerow([_as_text(row.variant), row.lr, row.corrupt, row.seed, split, row.status, *cells])
+    return text.getvalue()
 
 
-def plot_curves(runs: Sequence[Run], metric: str, path: Path) -> None:
-    """Training loss and validation score, averaged over seeds."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 4), layout='constrained')
-    loss_axes, score_axes = figure.subplots(1, 2)
-    arms: dict[str, list[dict[str, Any]]] = {}
-    for run in runs:
-        if (trained := run.read('train')) and not trained['diverged']:
-            label = f'{run.variant}, lr {run.lr:g}' + (f', corrupt {run.corrupt:g}' if run.corrupt else '')
-            arms.setdefault(label.replace('$', r'\$'), []).append(trained)
-    for label, results in arms.items():
-        loss_axes.plot(*_mean_curve([result['loss'] for result in results]))
-        scores = [[(step, in_points(s).get(metric, math.nan)) for step, s in result['scores']] for result in results]
-        score_axes.plot(*_mean_curve(scores), marker='.', label=label)
-    loss_axes.set(xlabel='iteration', ylabel='training loss', yscale='log')
-    score_axes.set(xlabel='iteration', ylabel=f'val {_short(metric)}')
-    if arms:
-        score_axes.legend(fontsize='small')
-    figure.savefig(path, dpi=90)
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" + name if name.lstrip().startswith(tuple('=+-@')) else name
 
 
-def _mean_curve(curves: Sequence[Sequence[Sequence[float]]]) -> tuple[list[float], list[float]]:
-    points = list(zip(*curves))
-    return [same[0][0] for same in points], [fmean(value for _, value in same) for same in points]
+def _digits(metric: str, values: Sequence[float]) -> int:
+    """Decimals that show three significant figures, or one decimal of a score in points."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    return 1 if not largest or without_prefix(metric) in HEADLINES else max(1, 2 - math.floor(math.log10(largest)))
 
 
-def _short(name: str) -> str:
-    return name.rpartition('/')[2]
-
-
-def _spread(values: Sequence[float]) -> str:
+def _spread(values: Sequence[float], digits: int) -> str:
     if not values:
         return ''
-    return f'{fmean(values):.1f}' + (f' ± {stdev(values):.1f}' if len(values) > 1 else '')
+    spread = len(values) > 1 and all(map(math.isfinite, values))
+    return f'{fmean(values):.{digits}f}' + (f' ± {stdev(values):.{digits}f}' if spread else '')
 
 
-def _versus(own: Sequence[Row], plain: Sequence[Row], metric: str) -> list[str]:
+def _learned_nothing(rows: Sequence[Row], metric: str) -> bool:
+    no_score = without_prefix(metric) in HEADLINES and all(row.scores[metric] < 1 for row in rows)
+    return no_score or not any(row.loss_fell for row in rows)
+
+
+def _versus(own: Sequence[Row], plain: Sequence[Row], metric: str, better: int, digits: int) -> list[str]:
     pairs = [(a, b) for a, b in itertools.product(own, plain) if a.seed == b.seed]
-    differences = [a.scores[metric] - b.scores[metric] for a, b in pairs if metric in a.scores and metric in b.scores]
+    differences = [a.scores.get(metric, math.nan) - b.scores.get(metric, math.nan) for a, b in pairs]
+    differences = [difference for difference in differences if math.isfinite(difference)]
     if not differences:
         return ['', 'no pair finished']
     mean, half = paired_interval(differences)
     if math.isinf(half):
-        return [f'{mean:+.1f}', 'one pair: noise unknown']
-    verdict = 'within the noise' if abs(mean) <= half else 'better' if mean > 0 else 'worse'
+        return [f'{mean:+.{digits}f}', 'one pair: too few seeds to tell']
+    if abs(mean) <= half:
+        verdict = 'within the noise' + ': too few seeds to tell' * (len(differences) < ENOUGH_PAIRS)
+    elif better:
+        verdict = 'better' if mean * better > 0 else 'worse'
+    else:
+        verdict = 'higher' if mean > 0 else 'lower'
     if len(differences) < len(pairs):
         verdict += f', on {len(differences)} of {len(pairs)} pairs'
-    return [f'{mean:+.1f} [{mean - half:+.1f}, {mean + half:+.1f}]', verdict]
+    return [f'{mean:+.{digits}f} [{mean - half:+.{digits}f}, {mean + half:+.{digits}f}]', verdict]
 
 
-def _best_rate(arms: dict[tuple[float, float, str], list[Row]], metric: str) -> list[str]:
+def _best_rate(rows: Sequence[Row], share: float, metric: str, better: int) -> float:
+    """The plain config's rate with the fewest runs lost, and among those the best score."""
+
+    def merit(lr: float) -> tuple[int, float]:
+        scores = [row.scores.get(metric, math.nan) for row in rows if row.arm == (share, lr, PLAIN)]
+        finite = [score for score in scores if math.isfinite(score)]
+        return len(finite), better * fmean(finite or [0])
+
+    return max((row.lr for row in rows if row.variant == PLAIN), key=merit)
+
+
+def _notes(rows: Sequence[Row], metric: str, better: int) -> list[str]:
     """A gain counts only at the plain config's best learning rate, so say which that is."""
-    cleanest = min(share for share, _, _ in arms)
-    plain = {lr: rows for (share, lr, variant), rows in arms.items() if variant == PLAIN and share == cleanest}
-    if len(plain) < 2 or not any(row.scores for rows in plain.values() for row in rows):
+    if not better:
+        return [f'The name {without_prefix(metric)} does not say which way is better: pass --better higher or lower.']
+    rates = {row.lr for row in rows if row.variant == PLAIN and any(other.scores for other in rows)}
+    if len(rates) < 2:
         return []
-    best = max(plain, key=lambda lr: fmean(row.scores.get(metric, 0) for row in plain[lr]))
-    edge = ' That is at the edge of the grid: widen it.' if best in (min(plain), max(plain)) else ''
-    return [f'The plain config does best at lr {best:g}.{edge}']
+    best = _best_rate(rows, min(row.corrupt for row in rows), metric, better)
+    edge = ' That is at the edge of the grid: widen it.' if best in (min(rates), max(rates)) else ''
+    own = ' Variants with a rate of their own are compared with that.' * any(row.own_rate for row in rows)
+    return [f'The plain config does best at lr {best:g}.{edge}{own}']

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
+import multiprocessing
 import os
 import re
 import shutil
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -20,11 +22,14 @@ from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
 from ..algebra.layer import Nonlinear
-from ..checkpoint.config_text import config_text
 from ..engine.config_keys import plain_config
-from ..engine.hook import MERGED_NAME, ExpandHook
+from ..engine.hook import ExpandHook
+from ..engine.merged_models import MERGED_NAME
+from ..files import write_text
 
 CURVE_POINTS = 50
+# Far more steps in a row than a loss scaler skips while it finds its scale.
+STUCK_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,14 @@ class Run:
     seed: int
     config: dict[str, Any]
     root: Path
+    fingerprint: str = ''
+    own_rate: bool = False  # whether it is a variant that keeps its own learning rate
 
     @property
     def folder(self) -> Path:
-        """Named by the config and the files that it loads, so a changed run is never taken for a finished one."""
-        digest = hashlib.sha256(config_text(self.config).encode())
-        model = self.config['model']
-        for name in (self.config.get('load_from'), model.get('teacher_checkpoint'), model.get('teacher_config')):
-            if name and Path(name).is_file():
-                digest.update(f'{Path(name).stat().st_size} {Path(name).stat().st_mtime_ns}'.encode())
+        """Named by all that the run reads, so a changed run is never taken for a finished one."""
         label = re.sub(r'[^\w.+-]+', '_', self.variant)[:60]
-        return self.root / f'{label}_lr{self.lr:g}_seed{self.seed}_{digest.hexdigest()[:10]}'
+        return self.root / f'{label}_lr{self.lr:g}_seed{self.seed}_{self.fingerprint[:10]}'
 
     def read(self, name: str) -> dict[str, Any] | None:
         """What the stage ``'train'``, ``'val'`` or ``'test'`` found, if it has finished."""
@@ -53,9 +55,7 @@ class Run:
         return json.loads(path.read_text()) if path.exists() else None
 
     def write(self, name: str, result: dict[str, Any]) -> None:
-        partial = self.folder / f'{name}.partial'
-        partial.write_text(json.dumps(result))
-        partial.replace(self.folder / f'{name}.json')
+        write_text(self.folder / f'{name}.json', json.dumps(result))
 
     def is_finished(self, split: str) -> bool:
         return self.read(split) is not None or (self.read('train') or {}).get('diverged', False)
@@ -70,21 +70,25 @@ class _Diverged(Exception):
 
 
 class _Recorder(Hook):
-    """Collects the learning curves, and stops a run whose loss is no longer finite."""
+    """Collects the learning curves, and stops a run that has diverged."""
 
     def __init__(self) -> None:
         self.losses: list[float] = []
         self.scores: list[tuple[int, dict[str, float]]] = []
-        self.seconds = 0.0
+        self.seconds, self.rates, self.start = 0.0, 0.0, time.perf_counter()
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        self.rates += sum(map(sum, runner.optim_wrapper.get_lr().values()))
         self.seconds -= time.perf_counter()
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self.losses.append(float(outputs['loss'].detach()))
         self.seconds += time.perf_counter()
-        if not math.isfinite(self.losses[-1]):
-            raise _Diverged
+        # AMP skips a step whose loss overflows, and the weights stay sound.
+        if not math.isfinite(self.losses[-1]) or runner.iter + 1 == runner.max_iters:
+            stuck = len(self.losses) >= STUCK_STEPS and not any(map(math.isfinite, self.losses[-STUCK_STEPS:]))
+            if stuck or not all(parameter.isfinite().all() for parameter in runner.model.parameters()):
+                raise _Diverged
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         self.scores.append((runner.iter, _numbers(metrics)))
@@ -92,21 +96,33 @@ class _Recorder(Hook):
     def result(self, diverged: bool) -> dict[str, Any]:
         window = max(1, len(self.losses) // CURVE_POINTS)
         ends = range(window, len(self.losses) + 1, window)
-        loss = [(end, sum(self.losses[end - window : end]) / window) for end in ends]
-        return {'diverged': diverged, 'seconds': self.seconds, 'loss': loss, 'scores': self.scores}
+        finite = {end: list(filter(math.isfinite, self.losses[end - window : end])) for end in ends}
+        times = {'seconds': self.seconds, 'run_seconds': time.perf_counter() - self.start}
+        loss = [(end, fmean(losses)) for end, losses in finite.items() if losses]
+        return {'diverged': diverged, **times, 'rates': self.rates, 'loss': loss, 'scores': self.scores}
 
 
 def execute(run: Run, split: str, threads: int) -> None:
     """The body of a worker process. Its output, errors included, goes to the run's log."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     with open(run.log, 'w') as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     torch.set_num_threads(threads)
-    import_modules_from_strings(**run.config.get('custom_imports', {'imports': []}))
+    import_modules_from_strings(**run.config.get('custom_imports') or {'imports': []})
     if run.read('train') is None:
         _train(run)
     if not run.is_finished(split):
         _score(run, split)
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed outright cannot stop its workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        for loader in multiprocessing.active_children():
+            loader.kill()
+        os._exit(1)
 
 
 def _runner(config: dict[str, Any], work_dir: Path, name: str) -> Runner:
@@ -116,8 +132,8 @@ def _runner(config: dict[str, Any], work_dir: Path, name: str) -> Runner:
 
 def _train(run: Run) -> None:
     shutil.rmtree(run.folder, ignore_errors=True)  # what an interrupted attempt left
-    runner = _runner(run.config, run.folder, 'train')
     recorder = _Recorder()
+    runner = _runner(run.config, run.folder, 'train')
     runner.register_hook(recorder)
     if not any(isinstance(hook, ExpandHook) for hook in runner.hooks):
         runner.register_hook(ExpandHook())  # Plain runs end in a merged file too, so all arms are scored alike.

@@ -12,19 +12,22 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS
 
 from ..algebra.options import parse_options
-from ..checkpoint.builtin_types import import_path, to_builtin
+from ..checkpoint import config_values
 from ..engine.config_keys import plain_config, split_model_config, top_level_settings, type_name
 from ..errors import ExpandError
+from .inputs import Fingerprints
 from .runs import Run
 
 PLAIN = 'plain'
+# The settings of MMEngine's schedulers that are rates themselves, and not factors on the optimizer's.
+ABSOLUTE_RATES = ('eta_max', 'eta_min', 'min_value')
 
 
 def as_dict(cfg: Config) -> dict[str, Any]:
-    """A config as plain data, with its ``expand`` keys checked."""
+    """A config as a dict, with its ``expand`` keys checked."""
     top_level_settings(cfg)
     split_model_config(cfg.model)
-    return to_builtin(cfg.to_dict(), import_path)
+    return config_values.as_dict(cfg)
 
 
 def variants_of(
@@ -32,12 +35,12 @@ def variants_of(
 ) -> dict[str, dict[str, Any]]:
     """The plain config, then one variant for each setting and each other config."""
     given = as_dict(cfg)
-    plain = {**to_builtin(plain_config(cfg), import_path), 'load_from': given.get('load_from')}
+    plain = {**plain_config(cfg), 'load_from': given.get('load_from')}
     variants = {PLAIN: plain}
     for setting in settings:
         options = parse_options(setting, '--expand')
         extras = [f'{name}={value}' for name, value in setting.items() if name not in ('type', 'r')]
-        variants[' '.join([options.type, f'r={options.r:g}', *extras])] = {**plain, 'expand': to_builtin(setting)}
+        variants[' '.join([options.type, f'r={options.r:g}', *extras])] = {**plain, 'expand': dict(setting)}
     for name, other in others.items():
         if name in variants:
             raise ExpandError(f"--variant: the name '{name}' is taken")
@@ -46,7 +49,7 @@ def variants_of(
 
 
 def is_plain(cfg: Config) -> bool:
-    return cfg.get('expand') is None and plain_config(cfg)['model'] == cfg.to_dict()['model']
+    return cfg.get('expand') is None and plain_config(cfg)['model'] == as_dict(cfg)['model']
 
 
 def runs_of(
@@ -56,19 +59,36 @@ def runs_of(
     seeds: Sequence[int],
     root: Path,
 ) -> list[Run]:
-    """All runs, seed by seed, so that an interrupted comparison has whole pairs."""
-    if 'lr' not in (variants[PLAIN].get('optim_wrapper') or {}).get('optimizer', {}):
-        raise ExpandError('compare needs optim_wrapper.optimizer.lr in the config')
-    lrs = lrs or [variants[PLAIN]['optim_wrapper']['optimizer']['lr']]
-    runs = []
-    for seed, share, lr, name in dict.fromkeys(itertools.product(seeds, shares, lrs, variants)):
-        config = copy.deepcopy(variants[name])
-        config['randomness'] = {**config.get('randomness', {}), 'seed': seed}
-        config['optim_wrapper']['optimizer']['lr'] = lr
+    """All runs, seed by seed, so that an interrupted comparison has whole pairs.
+
+    A variant with another optimizer or rate than the plain config's keeps its own. The others take each of ``lrs``.
+    """
+    recipes = {name: (config.get('optim_wrapper') or {}).get('optimizer') or {} for name, config in variants.items()}
+    for name, optimizer in recipes.items():
+        if not isinstance(optimizer.get('lr'), (int, float)) or not optimizer['lr'] > 0:
+            raise ExpandError(f'compare needs a positive optim_wrapper.optimizer.lr in the config of {name}')
+    recipes = {name: (type_name(optimizer), optimizer['lr']) for name, optimizer in recipes.items()}
+    runs, fingerprints = {}, Fingerprints(root.parent)
+    for seed, share, rate, name in itertools.product(seeds, shares, lrs or [recipes[PLAIN][1]], variants):
+        own_rate = recipes[name] != recipes[PLAIN]
+        config, lr = copy.deepcopy(variants[name]), recipes[name][1] if own_rate else rate
+        config['randomness'] = {**(config.get('randomness') or {}), 'seed': seed}
+        _set_rate(config, lr)
         if share:
             _corrupt(config, share)
-        runs.append(Run(name, lr, share, seed, config, root))
-    return runs
+        runs[seed, share, lr, name] = Run(name, lr, share, seed, config, root, fingerprints.of(config), own_rate)
+    return list(runs.values())
+
+
+def _set_rate(config: dict[str, Any], lr: float) -> None:
+    """Scale the whole schedule, so that it keeps its shape."""
+    optimizer, schedulers = config['optim_wrapper']['optimizer'], config.get('param_scheduler') or []
+    scale, optimizer['lr'] = lr / optimizer['lr'], lr
+    for scheduler in [schedulers] if isinstance(schedulers, dict) else schedulers:
+        if type_name(scheduler).endswith('LR') or scheduler.get('param_name') == 'lr':
+            for key in (key for key in ABSOLUTE_RATES if scheduler.get(key) and scale != 1):
+                value = scheduler[key]
+                scheduler[key] = [each * scale for each in value] if isinstance(value, (list, tuple)) else value * scale
 
 
 def _corrupt(config: dict[str, Any], share: float) -> None:

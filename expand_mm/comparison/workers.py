@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 from typing import Any
+from unittest import mock
 
 import torch
 from mmengine.utils import ProgressBar
 
 from .runs import Run, execute
+
+
+def _gpus() -> list[str]:
+    """The GPUs that this process may use, as a worker's ``CUDA_VISIBLE_DEVICES`` must name them."""
+    count = torch.cuda.device_count()
+    visible = os.environ.get('CUDA_VISIBLE_DEVICES')
+    return visible.split(',')[:count] if visible else [str(index) for index in range(count)]
 
 
 def run_all(runs: Sequence[Run], split: str, jobs: int, threads: int, scope: str | None) -> None:
@@ -26,13 +35,16 @@ def run_all(runs: Sequence[Run], split: str, jobs: int, threads: int, scope: str
     context.set_forkserver_preload(['expand_mm', 'torch._dynamo', f'{scope}.models', f'{scope}.engine'])
     progress = ProgressBar(len(waiting))
     active: dict[int, Any] = {}
+    gpus, gpu_of = _gpus(), {}  # type: ignore[var-annotated]
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         while waiting or active:
             while waiting and len(active) < jobs:
                 process = context.Process(target=execute, args=(waiting.pop(0), split, threads))
-                process.start()
-                active[process.sentinel] = process
+                gpu = min(gpus, key=[gpu_of[sentinel] for sentinel in active].count, default=None)
+                with mock.patch.dict(os.environ, {} if gpu is None else {'CUDA_VISIBLE_DEVICES': gpu}):
+                    process.start()
+                active[process.sentinel], gpu_of[process.sentinel] = process, gpu
             for sentinel in wait(list(active)):
                 active.pop(sentinel).join()  # type: ignore[arg-type]
                 progress.update()

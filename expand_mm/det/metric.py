@@ -6,7 +6,7 @@ from typing import Any
 
 from mmdet.evaluation import VOCMetric, eval_map
 
-from ..engine.class_scores import report
+from ..engine.class_scores import distinct_names, report
 
 
 class VOCPrecisionRecall(VOCMetric):
@@ -30,7 +30,7 @@ class VOCPrecisionRecall(VOCMetric):
             detections, labels, iou_thr=iou_thr, logger='silent', eval_mode=self.eval_mode, use_legacy_coordinate=True
         )
         scores = {}
-        for index, (name, curve) in enumerate(zip(self.dataset_meta['classes'], curves)):
+        for index, (name, curve) in enumerate(zip(distinct_names(self.dataset_meta['classes']), curves)):
             if curve['num_gts']:
                 # The curves run from the best score down, so the threshold is a position on them.
                 kept = sum(int((image[index][:, -1] >= self.score_thr).sum()) for image in detections)

@@ -12,6 +12,7 @@ from mmengine.registry import MODELS
 
 from ..algebra.options import parse_options
 from ..algebra.plan import Setting
+from ..checkpoint.config_values import as_dict
 from ..errors import ExpandError
 
 PLUGIN = 'expand_mm'
@@ -57,7 +58,7 @@ def split_model_config(model: Any, key: str = 'model') -> tuple[Any, dict[str, S
 
 def plain_config(cfg: Config) -> dict[str, Any]:
     """The config of the original architecture, which needs the plugin only if it names one of its classes."""
-    plain = cfg.to_dict()
+    plain = as_dict(cfg)
     plain.pop('expand', None)
     plain.pop('work_dir', None)  # Training this config must not overwrite the run that it came from.
     model, _ = split_model_config(plain['model'])
@@ -65,16 +66,19 @@ def plain_config(cfg: Config) -> dict[str, Any]:
         handed_on = {name: model[name] for name in ('data_preprocessor', '_scope_') if name in model}
         model = {**handed_on, **model[BUILDERS[type_name(model)]]}
     plain.update(model=model, load_from=None, resume=False)
+    ours = ('ExpandHook', 'GradientConfusionHook')
     if plain.get('custom_hooks'):
-        ours = ('ExpandHook', 'GradientConfusionHook')
         plain['custom_hooks'] = [hook for hook in plain['custom_hooks'] if type_name(hook) not in ours]
+    if plain.get('default_hooks'):
+        plain['default_hooks'] = {
+            key: hook for key, hook in plain['default_hooks'].items() if type_name(hook) not in ours
+        }
 
     custom = dict(plain.pop('custom_imports', None) or {})
-    imports = custom.get('imports') or []
-    imports = [name for name in ([imports] if isinstance(imports, str) else imports) if name.split('.')[0] != PLUGIN]
+    imports = [name for name in imports_of(custom) if name.split('.')[0] != PLUGIN]
     if any(_is_our_model(name) for name in _type_names(model)):
         imports.append(PLUGIN)
-    elif any(plain.get(key) not in (None, False) for key in OPTIONAL_KEYS):
+    elif any(plain.get(key) not in (None, False) for key in OPTIONAL_KEYS) or 'CorruptLabels' in _type_names(plain):
         imports.append(PLUGIN)
         custom['allow_failed_imports'] = True
     if imports:
@@ -82,11 +86,29 @@ def plain_config(cfg: Config) -> dict[str, Any]:
     return plain
 
 
+def import_plugin(cfg: Config) -> None:
+    custom = cfg.get('custom_imports') or {}
+    if PLUGIN not in imports_of(custom):
+        cfg.custom_imports = {**custom, 'imports': [*imports_of(custom), PLUGIN]}
+
+
+def refuse_ignored_keys(cfg: Config, runner: str) -> None:
+    """For a runner that is about to train the plain model."""
+    for setting in {**top_level_settings(cfg), **split_model_config(cfg.get('model'))[1]}.values():
+        if setting.options is not None:
+            raise ExpandError(f"{runner} would ignore {setting.key} and train the plain model. Use MMEngine's Runner")
+
+
 def flag(cfg: Config, key: str) -> bool:
     value = cfg.get(key, False)
     if not isinstance(value, bool):
         raise ExpandError(f'{key} must be True or False; got {value!r}')
     return value
+
+
+def imports_of(custom: Mapping[str, Any]) -> list[str]:
+    imports = custom.get('imports') or []
+    return [imports] if isinstance(imports, str) else list(imports)
 
 
 def _has_our_key(node: dict[str, Any]) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from mmengine.dist import master_only
@@ -17,11 +15,9 @@ from torch.optim import Optimizer
 from ..algebra.layer import Expanded, Nonlinear, expansion_of
 from ..algebra.stepping import parameters_of
 from ..checkpoint import training
-from ..checkpoint.merging import merge_file
 from ..errors import ExpandError
 from .config_keys import plain_config
-
-MERGED_NAME = 'final_merged.pth'
+from .merged_models import MERGED_NAME, write_merged
 
 
 def bare_model(runner: Runner) -> Any:
@@ -43,7 +39,7 @@ class ExpandHook(Hook):
     It adds itself to every run that needs it. List it in ``custom_hooks`` only to change its argument.
 
     Args:
-        merge_at_end: Whether to write ``final_merged.pth`` and ``final_merged.py`` into the work directory.
+        merge_at_end: Whether to merge the last and the best weights into the work directory.
     """
 
     # After EMAHook, which puts the averaged weights into the checkpoint's `state_dict`.
@@ -66,7 +62,7 @@ class ExpandHook(Hook):
         publishes = any(getattr(hook, 'published_keys', None) for hook in runner.hooks)
         if publishes and any(isinstance(layer, Expanded) for layer in layers):
             raise ExpandError(
-                f"published_keys would publish the factors of init='paper' or act_cfg. Remove it, and ship {MERGED_NAME}"
+                f"published_keys would publish the factors of init='paper' or act_cfg. Instead, ship {MERGED_NAME}"
             )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
@@ -80,12 +76,4 @@ class ExpandHook(Hook):
         if any(isinstance(layer, Nonlinear) for layer in bare_model(runner).modules()):
             runner.logger.info('No merged model is written: with act_cfg, the chains equal no plain layers.')
             return
-        # Saving runs every hook, so the merge sees what a checkpoint holds: EMA's average, for one.
-        with tempfile.TemporaryDirectory(dir=runner.work_dir) as folder:
-            progress = {'epoch': runner.epoch, 'iter': runner.iter}
-            runner.save_checkpoint(folder, 'final.pth', save_optimizer=False, save_param_scheduler=False, meta=progress)
-            try:
-                report = merge_file(Path(folder, 'final.pth'), Path(runner.work_dir, MERGED_NAME), force=True)
-            except ExpandError as error:
-                raise ExpandError(f'training ended, but the model cannot be merged: {error}') from None
-        runner.logger.info(str(report))
+        write_merged(runner)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from mmengine.hooks import Hook
+from mmengine.model import BaseTTAModel
 from mmengine.runner import BaseLoop, Runner
 
 from ..algebra.keys import find_chains, is_nonlinear
 from ..algebra.layer import Nonlinear, cannot_merge
 from ..checkpoint import format_1, training
+from ..checkpoint.merging import state_of
 from ..errors import ExpandError
 from .hook import bare_model, optimizers_of
 
@@ -39,3 +42,26 @@ class LoadCheck(Hook):
             for prefix, keys in find_chains(checkpoint.get('state_dict', checkpoint)).items():
                 if is_nonlinear(keys[0]):
                     raise ExpandError(f'{self.filename}: {cannot_merge(prefix.removesuffix("."))}')
+
+
+class RequireFit(Hook):
+    """Refuses to score weights that do not fill the model, or that belong to a larger one."""
+
+    def __init__(self, filename: str) -> None:
+        self.filename = filename
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        model = bare_model(runner)
+        model = model.module if isinstance(model, BaseTTAModel) else model
+        try:
+            missing, unexpected = model.load_state_dict(state_of(checkpoint, Path(self.filename)), strict=False)
+        except RuntimeError as error:
+            faults = [line.strip() for line in str(error).splitlines()[1:]] or [str(error)]
+        else:
+            # A config may leave out a whole part that only training needs, such as an auxiliary head.
+            parts = dict(model.named_children()).keys() - {'data_preprocessor'}
+            faults = [f'it has no {key}' for key in missing if not key.endswith('num_batches_tracked')]
+            faults += [f'the model has no {key}' for key in unexpected if key.partition('.')[0] in parts]
+        if faults:
+            more = f' ({len(faults) - 1} more)' * (len(faults) > 1)
+            raise ExpandError(f"{self.filename} does not fit the config's model: {faults[0]}{more}")

@@ -22,7 +22,7 @@ from .wrapper import hand_on
 
 
 def load_plain_model(cfg: Config, checkpoint: Path) -> tuple[Any, dict[str, list[Tensor]]]:
-    """The plain model with the checkpoint's weights, and each stored chain by its weight's key. Uses up no random numbers."""
+    """The plain model with the checkpoint's weights, and each chain by its weight's key. Uses up no random numbers."""
     plain = Config(plain_config(cfg))
     with torch.random.fork_rng(devices=[]):
         model = revert_sync_batchnorm(MODELS.build(hand_on(plain.model, plain.get('data_preprocessor'))))

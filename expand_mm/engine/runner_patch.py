@@ -1,4 +1,4 @@
-"""The only place that replaces methods of ``Runner``.
+"""Where the plugin enters a ``Runner``.
 
 The paper's factors must exist before DDP and the optimizer see the model, which is earlier than any hook runs.
 A run without the plugin's keys or checkpoints computes what it would without these wrappers.
@@ -11,22 +11,29 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from mmengine.runner import Runner
+from mmengine.runner import FlexibleRunner, Runner
 from torch import nn
 
 from ..algebra.reinit import guard_init_weights, is_ours
 from ..checkpoint.reading import allow_mmengine_types
-from .config_keys import flag, top_level_settings
+from . import work_dir
+from .class_scores import never_average
+from .config_keys import flag, import_plugin, refuse_ignored_keys, top_level_settings
 from .distiller import is_distilled
 from .evaluators import with_precision_recall
 from .hook import ExpandHook, optimizers_of
 from .image_cache import with_cache
 from .layout import lay_out, match_state_to_parameters
 from .load_check import LoadCheck
+from .merged_models import SetAsideMerged
+from .patching import around
+from .typos import refuse_typos
 from .wrapper import build_expanded
 
 
 def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn.Module:
+    refuse_typos(runner.cfg.to_dict())
+    never_average(runner.log_processor)
     runner._val_evaluator = with_precision_recall(runner._val_evaluator, runner.cfg)
     runner._test_evaluator = with_precision_recall(runner._test_evaluator, runner.cfg)
     if flag(runner.cfg, 'cache_images'):
@@ -35,6 +42,7 @@ def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn
         return original(runner, model)
     built, plan = build_expanded(model, top_level_settings(runner.cfg), functools.partial(original, runner))
     if plan is not None:
+        import_plugin(runner.cfg)  # The Runner saves its config, and that copy must train expanded too.
         runner.logger.info(f'expand_mm plan:\n{plan.table()}')
     lay_out(built, runner.cfg)
     return built
@@ -46,6 +54,14 @@ def _register_hooks(original: Callable[..., Any], runner: Runner, *args: Any, **
         guard_init_weights(runner.model)  # A caller may have expanded only a part of a built model.
         if not any(isinstance(hook, ExpandHook) for hook in runner.hooks):
             runner.register_hook(ExpandHook())
+    else:
+        refuse_ignored_keys(runner.cfg, type(runner).__name__)
+    runner.register_hook(SetAsideMerged())
+
+
+def _build_strategy(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any) -> Any:
+    refuse_ignored_keys(runner.cfg, type(runner).__name__)
+    return original(runner, *args, **kwargs)
 
 
 def _load_checkpoint(original: Callable[..., Any], runner: Runner, filename: str, *args: Any, **kwargs: Any) -> Any:
@@ -77,20 +93,10 @@ def _init_model_weights(original: Callable[..., Any], runner: Runner) -> None:
 
 @functools.cache
 def install() -> None:
-    wrappers: dict[str, Callable[..., Any]] = {
-        'build_model': _build_model,
-        'register_hooks': _register_hooks,
-        'load_checkpoint': _load_checkpoint,
-        'resume': _resume,
-        '_init_model_weights': _init_model_weights,
-    }
-    for name, wrapper in wrappers.items():
-        setattr(Runner, name, _around(getattr(Runner, name), wrapper))
-
-
-def _around(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    return method
+    around(Runner, 'build_model', _build_model)
+    around(Runner, 'register_hooks', _register_hooks)
+    around(Runner, 'load_checkpoint', _load_checkpoint)
+    around(Runner, 'resume', _resume)
+    around(Runner, '_init_model_weights', _init_model_weights)
+    around(FlexibleRunner, 'build_strategy', _build_strategy)
+    work_dir.install()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from mmseg.evaluation import IoUMetric
 
-from ..engine.class_scores import report
+from ..engine.class_scores import distinct_names, report
 
 
 class IoUPrecisionRecall(IoUMetric):
@@ -24,7 +24,7 @@ class IoUPrecisionRecall(IoUMetric):
         totals = [torch.stack(areas).double().sum(dim=0).tolist() for areas in zip(*results)]
         scores = {
             name: {'IoU': 100 * hit / union, 'Recall': 100 * hit / present, 'Precision': 100 * hit / max(predicted, 1)}
-            for name, hit, union, predicted, present in zip(self.dataset_meta['classes'], *totals)
+            for name, hit, union, predicted, present in zip(distinct_names(self.dataset_meta['classes']), *totals)
             if present
         }
         ours = report(scores, ['IoU', 'Recall', 'Precision'], 'Classes present in the labels')

@@ -70,6 +70,7 @@ def test_pattern_on_a_parent_reaches_its_layers():
         (dict(act_cfg=dict(type='ReLU', slope=1)), 'expand.act_cfg'),
         (dict(r=1e9, init='paper'), 'expand.max_params'),
         (dict(r=1e308), 'expand.r'),
+        (dict(r=1e9, init='paper', merge_at_start=True), 'expand.max_params'),
         (dict(max_params=1000), 'expand.max_params'),
         (dict(r=1, act_cfg=dict(type='ReLU')), "layer '0': CK at r=1 is too narrow.*Set expand.r=4"),
         (dict(type='CL', r=0.5), "layer '0': CL at r=0.5 is too narrow.*expand.r to 1"),
@@ -152,6 +153,17 @@ def test_a_layer_that_starts_at_zero_is_exactly_zero_and_learns(scheme):
     conv(X).sum().backward()
     optimizer.step()
     assert conv.weight.all()
+
+
+def test_the_papers_start_keeps_the_weights_size_where_no_norm_follows():
+    model = small_net()
+    nn.init.zeros_(model[7].weight)
+    before = [model[index].weight.norm() for index in (0, 3)]
+    expand(model, 'CK+FC', **PAPER)
+    assert model[0].weight.norm() < 0.8 * before[0]
+    assert_close(model[3].weight.norm(), before[1])
+    assert not model[7].weight.any()
+    assert [bool(factor.any()) for factor in factors(model[7])] == [False, True, True]
 
 
 def test_the_extra_width_holds_more_than_copies():

@@ -87,7 +87,12 @@ def test_the_model_keeps_its_classes_parameters_keys_and_gradients():
 
 @pytest.mark.parametrize('device', DEVICES)
 @pytest.mark.parametrize(
-    'kind', [*'SGD Adam AdamW Adamax NAdam RAdam RMSprop Adagrad Adadelta Rprop ASGD'.split(), Sign, Child]
+    'kind',
+    [
+        *['SGD', 'Adam', 'AdamW', 'Adamax', 'NAdam', 'RAdam', 'RMSprop', 'Adagrad', 'Adadelta', 'Rprop', 'ASGD'],
+        Sign,
+        Child,
+    ],
 )
 def test_any_optimizer_learns_and_resumes_exactly(kind, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, 'enabled', False)  # Its sums have no fixed order.

@@ -155,7 +155,7 @@ def test_a_failed_write_leaves_the_old_files(model, tmp_path, monkeypatch):
 
     def fill_the_disk(content, file):
         file.write(b'half')
-        raise OSError('No space left on device')
+        raise OSError(28, 'No space left on device')
 
     monkeypatch.setattr(merging.torch, 'save', fill_the_disk)
     assert 'No space left' in refused(tmp_path, tmp_path / 'in.pth', tmp_path / 'out.pth', '--force')

@@ -6,8 +6,9 @@ import shutil
 import mmengine
 import numpy as np
 import pytest
+from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.config import Config
-from mmengine.registry import MODELS, init_default_scope
+from mmengine.registry import MODELS, TRANSFORMS, init_default_scope
 from PIL import Image
 from runs import CK, ROOT, cli, config, python, weights, write
 
@@ -112,3 +113,12 @@ def test_cityscapes_labels(tmp_path, capsys):
     assert np.asarray(Image.open(city / 'a_gtFine_labelTrainIds.png')).tolist() == [[255, 0, 255, 13, 18]]
     with pytest.raises(SystemExit, match='has no gtFine'):
         cli('cityscapes-labels', city)
+
+
+def test_rtmdet_scales_its_rate_from_its_own_batch_and_keeps_empty_crops():
+    cfg = Config.fromfile(ROOT / 'configs/voc/rtmdet_tiny.py')
+    assert cfg.optim_wrapper.optimizer.lr / cfg.auto_scale_lr.base_batch_size == 0.004 / 256
+    init_default_scope('mmdet')
+    crop = next(TRANSFORMS.build(step) for step in cfg.train_dataloader.dataset.pipeline if 'Crop' in step['type'])
+    boxes = dict(gt_bboxes=HorizontalBoxes(np.zeros((0, 4))), gt_bboxes_labels=np.zeros(0))
+    assert crop(dict(img=np.zeros((700, 700, 3), np.uint8), **boxes)) is not None

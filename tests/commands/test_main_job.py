@@ -149,8 +149,8 @@ from mmengine.registry import HOOKS
 @HOOKS.register_module()
 class SaveEachRank(Hook):
     def after_train(self, runner):
-        optimizer = runner.optim_wrapper.optimizer
-        torch.save([dict(runner.model.module.named_parameters()), optimizer.state_dict()['state']], f'{runner.work_dir}/rank{runner.rank}.pth')
+        state = runner.optim_wrapper.optimizer.state_dict()['state']
+        torch.save([dict(runner.model.module.named_parameters()), state], f'{runner.work_dir}/rank{runner.rank}.pth')
 """
 
 

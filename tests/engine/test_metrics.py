@@ -1,9 +1,14 @@
 """Recall and precision, on cases small enough to count."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
+from runs import config, train
 
 from expand_mm.det.metric import VOCPrecisionRecall
+from expand_mm.engine.class_scores import distinct_names
 from expand_mm.seg.metric import IoUPrecisionRecall
 
 LEFT, RIGHT, ELSEWHERE = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
@@ -42,3 +47,20 @@ def test_segmentation_counts_a_class_that_is_never_predicted_as_zero():
     scores = evaluate(IoUPrecisionRecall(iou_metrics=['mIoU', 'mFscore']), sample)
     assert (scores['mIoU'], scores['mRecall'], scores['mPrecision']) == (37.5, 50, 37.5)
     assert (scores['Precision.found'], scores['Precision.missed']) == (75, 0)
+
+
+def test_any_class_names_give_the_same_logged_scores(data, tmp_path):
+    def logged(*names):
+        classes = dict(classes=(*names, *map(str, range(100, 119 - len(names)))), palette=[[0, 0, 0]] * 19)
+        cfg = config('segmentor', data, train_cfg__val_interval=2)
+        cfg.val_dataloader.dataset.update(type='BaseSegDataset', metainfo=classes, img_suffix='_leftImg8bit.png')
+        cfg.val_dataloader.dataset.seg_map_suffix = '_gtFine_labelTrainIds.png'
+        done = train(cfg, tmp_path / str(names[0]))
+        last = json.loads(next(Path(done.work_dir).glob('*/*/scalars.json')).read_text().splitlines()[-1])
+        return [value for key, value in last.items() if key.startswith(('m', 'IoU.', 'Recall.', 'Precision.'))]
+
+    assert logged('blossom', *['timer', 'other', 'other', 7, 'tv/loss', 'other'] * 3) == logged('road')
+
+
+def test_names_are_made_distinct():
+    assert distinct_names(['a', 1, '1', 'a#0', 'a']) == ['a#0#0', '1#1', '1#2', 'a#0#3', 'a#4']

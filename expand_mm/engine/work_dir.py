@@ -1,0 +1,90 @@
+"""Keeping a work directory sound: a kill at any moment leaves a checkpoint that resumes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mmengine.runner.runner
+from mmengine.hooks import CheckpointHook
+from mmengine.runner import Runner
+
+from ..checkpoint.reading import read_checkpoint
+from ..errors import ExpandError
+from ..files import atomic, claim
+from .patching import around
+
+
+def latest_checkpoint(work_dir: str) -> str | None:
+    """What ``last_checkpoint`` names. If a kill has spoilt that note, the newest checkpoint that is whole."""
+    note = Path(work_dir, 'last_checkpoint')
+    named = note.read_text().strip() if note.exists() else ''
+    if '://' in named or (named and Path(named).is_file()):
+        return named
+    found = [path for pattern in ('epoch_*.pth', 'iter_*.pth') for path in Path(work_dir).glob(pattern)]
+    for path in sorted(found, key=lambda path: (path.name == Path(named).name, path.stat().st_mtime), reverse=True):
+        try:
+            if 'message_hub' in read_checkpoint(path):  # A published file has none.
+                return str(path)
+        except ExpandError:
+            continue
+    if note.exists():
+        raise ExpandError(f'cannot resume: {note} names no checkpoint that exists, and there is no other beside it')
+    return None
+
+
+def _train(original: Callable[..., Any], runner: Runner) -> Any:
+    if runner.rank:
+        return original(runner)
+    with claim(Path(runner.work_dir)):
+        return original(runner)
+
+
+def _save(original: Callable[..., Any], checkpoint: Any, filename: str, *args: Any, **kwargs: Any) -> None:
+    if '://' in str(filename):  # An object store takes a file whole or not at all.
+        return original(checkpoint, filename, *args, **kwargs)
+    with atomic(Path(filename)) as partial:
+        return original(checkpoint, str(partial), *args, **kwargs)
+
+
+class _Postponed:
+    """A file backend that only notes what it is told to remove."""
+
+    def __init__(self, backend: Any) -> None:
+        self.backend, self.removed = backend, []  # type: ignore[var-annotated]
+        self.remove = self.removed.append
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.backend, name)
+
+
+def _save_then_remove(original: Callable[..., Any], hook: Any, *args: Any, **kwargs: Any) -> None:
+    """MMEngine removes the old checkpoint first, and the old best one even from the folder of another run."""
+    backend = hook.file_backend
+    hook.file_backend = postponed = _Postponed(backend)
+    try:
+        original(hook, *args, **kwargs)
+    finally:
+        hook.file_backend = backend
+    for path in set(postponed.removed) - {hook.last_ckpt, *best_checkpoints(hook).values()}:
+        if Path(path).parent.resolve() == Path(hook.out_dir).resolve():
+            backend.remove(path)
+
+
+def best_checkpoints(hook: Any) -> dict[str, str]:
+    """A ``CheckpointHook``'s best files so far, by metric."""
+    paths = getattr(hook, 'best_ckpt_path_dict', {})
+    if getattr(hook, 'best_ckpt_path', None):
+        paths = {hook.key_indicators[0]: hook.best_ckpt_path}
+    return {metric: path for metric, path in paths.items() if path}
+
+
+@functools.cache
+def install() -> None:
+    around(Runner, 'train', _train)
+    around(mmengine.runner.runner, 'save_checkpoint', _save)
+    around(mmengine.runner.runner, 'find_latest_checkpoint', lambda _, work_dir: latest_checkpoint(work_dir))
+    for name in ('_save_checkpoint_with_step', '_save_best_checkpoint'):
+        around(CheckpointHook, name, _save_then_remove)
