@@ -1,5 +1,6 @@
 VENV ?= .venv
 STACK ?= auto
+DEVICE ?= cpu
 BIN = $(VENV)/bin
 
 .PHONY: env demo test test-current lint bench sweep
@@ -23,7 +24,8 @@ lint: env
 	$(BIN)/mypy
 
 bench: env
-	$(BIN)/python -m benchmarks.targets
+	$(BIN)/python -m benchmarks.steps --device $(DEVICE)
+	$(BIN)/python -m benchmarks.commands
 
 sweep: env
 	$(BIN)/python -m expand_mm sweep

@@ -15,6 +15,7 @@ stepping.install()
 if find_spec('mmengine'):  # The algebra works without it.
     from .analysis.confusion import GradientConfusionHook
     from .analysis.label_noise import CorruptLabels
+    from .data.masks import MaskValues
     from .det.yolo_lite import YOLOLite
     from .engine import runner_patch
     from .engine.distiller import Distiller
@@ -22,4 +23,12 @@ if find_spec('mmengine'):  # The algebra works without it.
     from .engine.wrapper import ExpandWrapper
 
     runner_patch.install()
-    __all__ += ['CorruptLabels', 'Distiller', 'ExpandHook', 'ExpandWrapper', 'GradientConfusionHook', 'YOLOLite']
+    __all__ += [
+        'CorruptLabels',
+        'Distiller',
+        'ExpandHook',
+        'ExpandWrapper',
+        'GradientConfusionHook',
+        'MaskValues',
+        'YOLOLite',
+    ]

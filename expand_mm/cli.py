@@ -10,15 +10,19 @@ from collections.abc import Sequence
 from .errors import ExpandError, machine_fault
 
 COMMANDS = {
+    'init': 'write a config for a folder of labelled images',
+    'check': "report what is wrong with a config's annotations",
     'train': 'train an mmdet or mmseg config',
     'merge': 'multiply a checkpoint back into the original architecture',
-    'test': 'evaluate a merged or unmerged checkpoint',
+    'test': 'evaluate a checkpoint or an ONNX model',
+    'predict': 'write pictures and predictions for images',
+    'export': 'write a checked ONNX model',
     'plan': 'print which layers a config expands',
     'compare': 'train plain against expanded, over paired seeds',
     'landscape': 'draw the loss surface around checkpoints',
     'sweep': "check the expansion on mmdet's and mmseg's own models",
     'cityscapes-labels': 'write the *_labelTrainIds.png files that the Cityscapes download lacks',
-    'demo': 'train, merge and evaluate two small models on synthetic scenes',
+    'demo': 'train, merge, evaluate and export two small models on synthetic scenes',
 }
 
 
@@ -37,4 +41,4 @@ def main(argv: Sequence[str] | None = None) -> None:
         message = str(error) if isinstance(error, ExpandError) else machine_fault(error)
         if message is None:
             raise
-        sys.exit('error: ' + ' '.join(message.splitlines()))
+        sys.exit('\n'.join(f'error: {line}' for line in message.splitlines()))

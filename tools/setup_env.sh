@@ -27,9 +27,11 @@ rm -rf "$folder"
 
 pip=("$folder/bin/python" -m pip install --quiet)
 pins=('setuptools<80')
+onnx=onnx
 if [ -n "$conda" ]; then
   echo "Installing prebuilt torch and mmcv from conda-forge with $(basename "$conda"): about two minutes."
   pins+=('numpy<2')
+  onnx=onnx==1.17.0
   "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
     python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' mmengine=0.10.7 pip "${pins[@]}"
   "${pip[@]}" "${pins[@]}" opencv-python-headless
@@ -44,6 +46,7 @@ else
   "${pip[@]}" "${pins[@]}" opencv-python-headless
 fi
 "${pip[@]}" "${pins[@]}" mmdet==3.3.0 mmsegmentation==1.2.2 pycocotools ftfy regex \
+  "$onnx" 'onnxruntime==1.23.*' \
   pytest pytest-xdist hypothesis ruff==0.17.8 mypy==2.5.0
 "${pip[@]}" --no-deps --no-build-isolation --editable .
 "$folder/bin/python" -c 'import mmcv.ops, mmdet.models, mmseg.models, expand_mm'

@@ -16,16 +16,16 @@ WIDTH = 100
 def config_text(config: Mapping[str, Any]) -> str:
     """The text of a config file. Top-level keys that cannot be variables are left out."""
     names = [name for name in config if _is_name(name) and name not in ('_base_', '__import__', 'dict', 'float')]
-    return ''.join(f'{name} = {_literal(config[name], 0)}\n' for name in names)
+    return ''.join(f'{name} = {literal(config[name], 0)}\n' for name in names)
 
 
 def _is_name(key: Any) -> bool:
     return isinstance(key, str) and key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
 
 
-def _literal(value: Any, indent: int) -> str:
+def literal(value: Any, indent: int = 0) -> str:
     if isinstance(value, Mapping) and TAG in value:
-        kind, arguments = str(value[TAG]), _literal(list(value.get('of') or ()), indent)[1:-1]
+        kind, arguments = str(value[TAG]), literal(list(value.get('of') or ()), indent)[1:-1]
         if kind == 'name':
             return f"__import__('pkgutil').resolve_name({arguments})"
         if kind not in BUILDERS:
@@ -34,13 +34,11 @@ def _literal(value: Any, indent: int) -> str:
         return f"__import__('{module}').{name}({arguments})"
     if isinstance(value, Mapping):
         if all(map(_is_name, value)):
-            return _bracket(
-                'dict(', [f'{key}={_literal(item, indent + 4)}' for key, item in value.items()], ')', indent
-            )
-        items = [f'{_literal(key, 0)}: {_literal(item, indent + 4)}' for key, item in value.items()]
+            return _bracket('dict(', [f'{key}={literal(item, indent + 4)}' for key, item in value.items()], ')', indent)
+        items = [f'{literal(key, 0)}: {literal(item, indent + 4)}' for key, item in value.items()]
         return _bracket('dict({', items, '})', indent)
     if isinstance(value, (list, tuple)):
-        items = [_literal(item, indent + 4) for item in value]
+        items = [literal(item, indent + 4) for item in value]
         if isinstance(value, list):
             return _bracket('[', items, ']', indent)
         return f'({items[0]},)' if len(items) == 1 else _bracket('(', items, ')', indent)

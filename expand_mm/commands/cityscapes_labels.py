@@ -38,6 +38,10 @@ def write_train_ids(root: Path) -> int:
             with Image.open(source) as image, atomic(target) as partial:
                 if image.mode not in ('L', 'P'):
                     raise ExpandError(f'{source} is a {image.mode} image, not a map of label ids')
+                if (largest := np.asarray(image).max()) > LABEL_IDS[-1]:
+                    raise ExpandError(
+                        f'{source} has the value {largest}, which is no label id. Does it hold train ids?'
+                    )
                 Image.fromarray(train_ids[np.asarray(image)]).save(partial, format='PNG')
         except OSError as error:
             raise ExpandError(f'cannot convert {source}: {error}') from None

@@ -5,16 +5,21 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config, DictAction
 from mmengine.device import get_device
-from mmengine.registry import RUNNERS, init_default_scope
+from mmengine.registry import DATASETS, RUNNERS, init_default_scope
 from mmengine.runner import Runner
 
-from ..engine.config_keys import refuse_ignored_keys
+from ..data import datasets
+from ..data.checking import check_data, leaves
+from ..data.files import IMAGE_ENDINGS, walk
+from ..engine.config_keys import refuse_ignored_keys, top_level_settings
+from ..engine.trained import described_by
 from ..engine.typos import refuse_typos
 from ..errors import ExpandError
 
@@ -34,6 +39,7 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help="where logs and models go (default: work_dirs/ and the config's name)")
+    parser.add_argument('--skip-check', action='store_true', help='do not check the annotations first')
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by older launchers')
 
@@ -54,6 +60,15 @@ def enter_scope(cfg: Config) -> None:
     """Make the config's names resolve, for commands that build things without a Runner."""
     if cfg.get('default_scope'):
         init_default_scope(cfg.default_scope)
+    datasets.install(cfg.get('default_scope'))
+
+
+def check_first(cfg: Config, splits: list[str]) -> None:
+    """Check the data once, however many ranks there are, and after the settings, which are quicker to refuse."""
+    if os.environ.get('RANK', os.environ.get('SLURM_PROCID', '0')) == '0':
+        enter_scope(cfg)
+        top_level_settings(cfg)
+        print(*check_data(cfg, splits), sep='\n', flush=True)
 
 
 def runner_config(args: argparse.Namespace) -> Config:
@@ -76,3 +91,34 @@ def build_runner(cfg: Config) -> Runner:
     if not isinstance(runner, Runner):
         refuse_ignored_keys(cfg, type(runner).__name__)
     return runner
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('checkpoint', type=Path, help='a merged file or a training checkpoint')
+    parser.add_argument('--config', help='default: the one that the checkpoint holds')
+
+
+def trained_config(args: argparse.Namespace) -> tuple[Config, dict[str, Any]]:
+    """The checkpoint's config, and its classes and palette."""
+    cfg, meta = described_by(args.checkpoint.expanduser(), load_config(args.config) if args.config else None)
+    enter_scope(cfg)
+    if not meta.get('classes'):
+        meta = DATASETS.build({**next(leaves(cfg.test_dataloader.dataset)), 'lazy_init': True}).metainfo
+    return cfg, meta
+
+
+def test_pipeline(cfg: Config) -> list[Any]:
+    return list(next(leaves(cfg.test_dataloader.dataset))['pipeline'])
+
+
+def images_in(path: Path) -> list[Path]:
+    path = path.expanduser()
+    found = [path] if path.is_file() else [file for file in walk(path) if file.suffix.lower() in IMAGE_ENDINGS]
+    if not found:
+        raise ExpandError(f'{path} holds no images' if path.exists() else f'{path} does not exist')
+    return found
+
+
+def require_export_extra() -> None:
+    if not (find_spec('onnx') and find_spec('onnxruntime')):
+        raise ExpandError("ONNX models need onnx and onnxruntime: run pip install '.[export]' in expand_mm's folder")

@@ -21,7 +21,7 @@ from ..comparison.variants import PLAIN, is_plain, runs_of, variants_of
 from ..comparison.workers import run_all
 from ..errors import ExpandError
 from ..files import claim, set_aside, write_text
-from .common import add_config_arguments, enter_scope, load_config, positive_int
+from .common import add_config_arguments, check_first, enter_scope, load_config, positive_int
 
 DIRECTIONS = {'higher': 1, 'lower': -1}
 
@@ -72,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
     folder = args.work_dir or Path('work_dirs', f'compare_{Path(args.config).stem}')
     variants = variants_of(cfg, settings, others)
     runs = runs_of(variants, args.lrs, args.corrupt, args.seeds, folder / 'runs')
+    check_first(cfg, list(dict.fromkeys(['train', 'val', args.split])))
     jobs = args.jobs or torch.cuda.device_count() or 2
     with claim(folder):
         (folder / 'runs').mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Train a detector and a U-Net expanded on synthetic scenes, merge them, and score them with the stock scripts."""
+"""Train a detector and a U-Net expanded on synthetic scenes, merge, score with the stock scripts, and export."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -42,7 +43,10 @@ def run(args: argparse.Namespace) -> None:
     header = ['model', 'size in training', 'size merged', 'metric', 'score', 'recall', 'precision']
     print(f'\nOn synthetic data, by the stock test scripts:\n\n{format_table([header, *rows])}\n')
     for library in libraries:
-        print(f'Pictures: {folder / MODELS[library][0] / "pictures"}')
+        work_dir = folder / MODELS[library][0]
+        print(
+            f'Pictures: {work_dir / "pictures"}', *(f'ONNX model: {path}' for path in work_dir.glob('*.onnx')), sep='\n'
+        )
 
 
 def _demonstrate(library: str, folder: Path, threads: int) -> list[str]:
@@ -65,6 +69,8 @@ def _demonstrate(library: str, folder: Path, threads: int) -> list[str]:
     report = merge_file(Path((work_dir / 'last_checkpoint').read_text()), merged)
     script = stock_path(library, 'tools/test.py')
     call('testing', script, report.config, merged, '--work-dir', scored, '--show-dir', work_dir / 'pictures')
+    if find_spec('onnx') and find_spec('onnxruntime'):
+        call('export', '-m', 'expand_mm', 'export', merged, work_dir / 'model.onnx')
     scores = in_points(json.loads(next(scored.glob('*/*.json')).read_text()))
     figures = [f'{scores[prefix + key]:.1f}' for key in (metric, 'mRecall', 'mPrecision')]
     return [name, f'{report.values_before:,}', f'{report.values_after:,}', metric, *figures]

@@ -1,15 +1,24 @@
-"""Evaluate a merged or unmerged checkpoint, with the plain or the expanded config."""
+"""Evaluate a merged or unmerged checkpoint, or an exported ONNX model, with the plain or the expanded config."""
 
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.evaluator import BaseMetric
 
 from ..engine.load_check import RequireFit
+from ..engine.pictures import Pictures
 from ..errors import ExpandError
-from .common import add_config_arguments, add_runner_arguments, build_runner, runner_config
+from .common import (
+    add_config_arguments,
+    add_runner_arguments,
+    build_runner,
+    check_first,
+    require_export_extra,
+    runner_config,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,22 +27,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_runner_arguments(parser)
     parser.add_argument('--out', help='save the predictions: a .pkl file for mmdet, a folder of masks for mmseg')
     parser.add_argument('--show', action='store_true', help='show the predictions in a window')
-    parser.add_argument('--show-dir', help='save pictures of the predictions there')
+    parser.add_argument('--show-dir', type=Path, help='save pictures of the predictions there')
     parser.add_argument('--wait-time', type=float, default=2, help='seconds that --show gives each picture')
     parser.add_argument('--tta', action='store_true', help="use the config's tta_model and tta_pipeline")
 
 
 def run(args: argparse.Namespace) -> None:
     cfg = runner_config(args)
+    if not args.skip_check:
+        check_first(cfg, ['test'])
     cfg.load_from, cfg.resume = args.checkpoint, False
     segments = 'decode_head' in str(cfg.model)
-    if args.show or args.show_dir:
-        _draw_predictions(cfg, args, segments)
+    if exported := args.checkpoint.lower().endswith('.onnx'):
+        if args.tta:
+            raise ExpandError('--tta needs a PyTorch checkpoint')
+        require_export_extra()
+        from ..export import runtime
+
+        cfg = runtime.onnx_config(cfg, args.checkpoint)
     if args.tta:
         _augment(cfg)
     if args.out and not segments and not args.out.endswith(('.pkl', '.pickle')):
         raise ExpandError(f'--out must end in .pkl for a detector; got {args.out}')
     runner = build_runner(cfg)
+    if exported:
+        runtime.require_same_classes(runner)
+    if args.show or args.show_dir:
+        runner.register_hook(Pictures(args.show_dir, args.show, args.wait_time))
     runner.register_hook(RequireFit(args.checkpoint), 'LOWEST')
     if args.out:
         runner.test_evaluator.metrics.append(_writer(args.out, segments, runner.test_evaluator.dataset_meta))
@@ -51,17 +71,6 @@ def _writer(out: str, segments: bool, dataset_meta: dict) -> BaseMetric:
         writer = DumpDetResults(out_file_path=out)
     writer.dataset_meta = dataset_meta
     return writer
-
-
-def _draw_predictions(cfg: Config, args: argparse.Namespace, segments: bool) -> None:
-    hook = cfg.get('default_hooks', {}).get('visualization')
-    if hook is None:
-        raise ExpandError('--show and --show-dir need default_hooks.visualization in the config')
-    hook.update(draw=True, show=args.show, wait_time=args.wait_time)
-    if args.show_dir and segments:
-        cfg.visualizer.save_dir = args.show_dir
-    elif args.show_dir:
-        hook.test_out_dir = args.show_dir
 
 
 def _augment(cfg: Config) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..engine.work_dir import latest_checkpoint
 from ..errors import ExpandError
 from ..files import claim
-from .common import add_config_arguments, add_runner_arguments, build_runner, runner_config
+from .common import add_config_arguments, add_runner_arguments, build_runner, check_first, runner_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +31,8 @@ def run(args: argparse.Namespace) -> None:
         if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
             raise ExpandError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config')
         cfg.auto_scale_lr.enable = True
+    if not args.skip_check:
+        check_first(cfg, ['train', 'val'])
     # Before the Runner writes its config there. Under a launcher, the Runner claims the folder for its first rank.
     with claim(Path(cfg.work_dir)) if args.launcher == 'none' else contextlib.nullcontext():
         source = latest_checkpoint(cfg.work_dir) if args.resume == 'auto' else args.resume

@@ -99,6 +99,7 @@ def _corrupt(config: dict[str, Any], share: float) -> None:
     if not places:
         raise ExpandError('--corrupt: the training pipeline has no LoadAnnotations')
     for steps, index in places:
+        index += type_name(steps[index + 1 :][0] if steps[index + 1 :] else None) == 'MaskValues'
         steps.insert(index + 1, {'type': 'CorruptLabels', 'share': share, 'num_classes': len(classes)})
 
 

@@ -35,7 +35,8 @@ def run_all(runs: Sequence[Run], split: str, jobs: int, threads: int, scope: str
     context.set_forkserver_preload(['expand_mm', 'torch._dynamo', f'{scope}.models', f'{scope}.engine'])
     progress = ProgressBar(len(waiting))
     active: dict[int, Any] = {}
-    gpus, gpu_of = _gpus(), {}  # type: ignore[var-annotated]
+    gpu_of: dict[int, str | None] = {}
+    gpus = _gpus()
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         while waiting or active:

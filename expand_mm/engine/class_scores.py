@@ -34,8 +34,8 @@ def report(scores: Mapping[str, Mapping[str, float]], columns: Sequence[str], ti
 
 def never_average(log_processor: Any) -> None:
     """MMEngine logs the running mean of any key with "loss" or "time" in it, such as ``IoU.blossom``."""
-    if isinstance(getattr(log_processor, 'mean_pattern', None), str):
-        log_processor.mean_pattern = f'^(?!.*{CLASS_KEY}).*?(?:{log_processor.mean_pattern})'
+    if usual := getattr(log_processor, 'mean_pattern', None):
+        log_processor.mean_pattern = re.compile(f'^(?!.*{CLASS_KEY}).*?(?:{re.compile(usual).pattern})')
 
 
 def without_prefix(key: str) -> str:

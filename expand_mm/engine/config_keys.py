@@ -18,6 +18,7 @@ from ..errors import ExpandError
 PLUGIN = 'expand_mm'
 # Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.
 OPTIONAL_KEYS = ('precision_recall', 'channels_last', 'cache_images')
+OUR_TRANSFORMS = {'CorruptLabels', 'MaskValues'}
 # Builders whose result is the model under this key.
 BUILDERS = {'ExpandWrapper': 'model', 'Distiller': 'student'}
 
@@ -78,7 +79,7 @@ def plain_config(cfg: Config) -> dict[str, Any]:
     imports = [name for name in imports_of(custom) if name.split('.')[0] != PLUGIN]
     if any(_is_our_model(name) for name in _type_names(model)):
         imports.append(PLUGIN)
-    elif any(plain.get(key) not in (None, False) for key in OPTIONAL_KEYS) or 'CorruptLabels' in _type_names(plain):
+    elif any(plain.get(key) not in (None, False) for key in OPTIONAL_KEYS) or OUR_TRANSFORMS & {*_type_names(plain)}:
         imports.append(PLUGIN)
         custom['allow_failed_imports'] = True
     if imports:

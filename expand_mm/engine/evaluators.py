@@ -16,7 +16,7 @@ from .config_keys import type_name
 
 
 def with_precision_recall(evaluator: Any, cfg: Config) -> Any:
-    """The evaluator's config with ``VOCMetric`` and ``IoUMetric`` replaced, if ``cfg`` asks for that."""
+    """The evaluator's config with the stock metrics replaced, if ``cfg`` asks for that."""
     setting = cfg.get('precision_recall')
     if setting is None or setting is False:
         return evaluator
@@ -34,10 +34,10 @@ def with_precision_recall(evaluator: Any, cfg: Config) -> Any:
 def _swap(metric: Any, options: dict[str, Any]) -> Any:
     if isinstance(metric, (list, tuple)):
         return [_swap(each, options) for each in metric]
-    if type_name(metric) == 'VOCMetric':
-        from ..det.metric import VOCPrecisionRecall
+    if type_name(metric) in ('VOCMetric', 'CocoMetric'):
+        from ..det.metric import CocoPrecisionRecall, VOCPrecisionRecall
 
-        return {**metric, **options, 'type': VOCPrecisionRecall}
+        return {**metric, **options, 'type': VOCPrecisionRecall if 'VOC' in type_name(metric) else CocoPrecisionRecall}
     if type_name(metric) == 'IoUMetric':
         from ..seg.metric import IoUPrecisionRecall
 

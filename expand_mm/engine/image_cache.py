@@ -13,7 +13,7 @@ from mmengine.dataset import Compose
 from .config_keys import type_name
 
 # Transforms that give the same result every time.
-REPEATABLE = ('LoadImageFromFile', 'LoadAnnotations', 'Resize')
+REPEATABLE = ('LoadImageFromFile', 'LoadAnnotations', 'MaskValues', 'Resize')
 # For each data set in each process. Later images are read as usual.
 MAX_BYTES = 2**30
 

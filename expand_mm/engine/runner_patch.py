@@ -16,6 +16,7 @@ from torch import nn
 
 from ..algebra.reinit import guard_init_weights, is_ours
 from ..checkpoint.reading import allow_mmengine_types
+from ..data import datasets
 from . import work_dir
 from .class_scores import never_average
 from .config_keys import flag, import_plugin, refuse_ignored_keys, top_level_settings
@@ -33,6 +34,7 @@ from .wrapper import build_expanded
 
 def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn.Module:
     refuse_typos(runner.cfg.to_dict())
+    datasets.install(runner.cfg.get('default_scope'))
     never_average(runner.log_processor)
     runner._val_evaluator = with_precision_recall(runner._val_evaluator, runner.cfg)
     runner._test_evaluator = with_precision_recall(runner._test_evaluator, runner.cfg)

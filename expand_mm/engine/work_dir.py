@@ -53,8 +53,8 @@ class _Postponed:
     """A file backend that only notes what it is told to remove."""
 
     def __init__(self, backend: Any) -> None:
-        self.backend, self.removed = backend, []  # type: ignore[var-annotated]
-        self.remove = self.removed.append
+        self.removed: list[str] = []
+        self.backend, self.remove = backend, self.removed.append
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
@@ -62,7 +62,8 @@ class _Postponed:
 
 def _save_then_remove(original: Callable[..., Any], hook: Any, *args: Any, **kwargs: Any) -> None:
     """MMEngine removes the old checkpoint first, and the old best one even from the folder of another run."""
-    backend = hook.file_backend
+    if (backend := getattr(hook, 'file_backend', None)) is None:  # A validation by itself saves nothing.
+        return original(hook, *args, **kwargs)
     hook.file_backend = postponed = _Postponed(backend)
     try:
         original(hook, *args, **kwargs)

@@ -1,11 +1,13 @@
 """The shipped configs, and the forms that users' own take."""
 
 import json
+import re
 import shutil
 
 import mmengine
 import numpy as np
 import pytest
+import torch
 from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.config import Config
 from mmengine.registry import MODELS, TRANSFORMS, init_default_scope
@@ -85,7 +87,7 @@ def test_unusable_configs(text, message, tmp_path):
 
 
 @pytest.mark.parametrize('name', ['yolo_lite', 'yolox_nano', 'rtmdet_tiny'])
-def test_voc_configs_train_and_evaluate(name, data, tmp_path, monkeypatch):
+def test_voc_configs_train_evaluate_and_export(name, data, tmp_path, monkeypatch, capsys):
     for year in ('VOC2007', 'VOC2012'):
         folder = shutil.copytree(data / 'VOCdevkit/VOC2007', tmp_path / 'data/VOCdevkit' / year)
         for path in folder.glob('Annotations/*.xml'):
@@ -101,6 +103,12 @@ def test_voc_configs_train_and_evaluate(name, data, tmp_path, monkeypatch):
     MODELS.build(Config.fromfile(work_dir / 'final_merged.py').model).load_state_dict(
         weights(work_dir / 'final_merged.pth')
     )
+    # So few steps leave every score below the threshold, which would leave nothing to compare.
+    cfg, state = Config.fromfile(work_dir / 'final_merged.py'), weights(work_dir / 'final_merged.pth')
+    state.update({key: value + 4 for key, value in state.items() if re.search(r'(cls|obj)\.\d\.bias', key)})
+    torch.save(state, 'eager.pth')
+    cli('export', 'eager.pth', 'model.onnx', '--config', cfg.filename)
+    assert int(re.search(r'of ([\d,]+) boxes agree', capsys.readouterr().out)[1].replace(',', '')) > 10
 
 
 def test_cityscapes_labels(tmp_path, capsys):
@@ -111,6 +119,9 @@ def test_cityscapes_labels(tmp_path, capsys):
         cli('cityscapes-labels', tmp_path)
         assert f'Wrote {written} label files' in capsys.readouterr().out
     assert np.asarray(Image.open(city / 'a_gtFine_labelTrainIds.png')).tolist() == [[255, 0, 255, 13, 18]]
+    Image.fromarray(np.array([[0, 18, 255]], dtype=np.uint8)).save(city / 'b_gtFine_labelIds.png')
+    with pytest.raises(SystemExit, match=r'b_gtFine_labelIds\.png has the value 255'):
+        cli('cityscapes-labels', tmp_path)
     with pytest.raises(SystemExit, match='has no gtFine'):
         cli('cityscapes-labels', city)
 

@@ -27,6 +27,7 @@ def test_demo_runs_from_a_wheel_and_learns(tmp_path):
     assert all(float(figure) > 50 for row in rows for figure in row[4:])
     assert (tmp_path / 'site/expand_mm/configs/_base_/unet.py').exists()
     for model in ('detector', 'segmentor'):
+        assert len(list(tmp_path.glob(f'work_dirs/demo/*/{model}/model.onnx'))) == 1
         assert list(next(tmp_path.glob(f'work_dirs/demo/*/{model}/pictures')).rglob('*.[jp][pn]g'))
 
 

@@ -63,12 +63,11 @@ def test_our_script_saves_predictions_and_pictures(job, tmp_path):
         '--show-dir',
         tmp_path / 'pictures',
         '--cfg-options',
-        'default_hooks.visualization.interval=1',
         f'visualizer.name={tmp_path.name}',
     ]
     cli('test', job.folder / 'merged.py', job.folder / 'merged.pth', '--work-dir', tmp_path, *options)
     assert len(mmengine.load(out)) == 4 if job.task == 'detector' else len(list(out.glob('*.png'))) == 2
-    assert list((tmp_path / 'pictures').rglob('*.[jp][pn]g'))
+    assert len(list((tmp_path / 'pictures').glob('*.[jp][pn]g'))) == (4 if job.task == 'detector' else 2)
 
 
 def test_merged_file_serves_the_inference_apis(job, data):

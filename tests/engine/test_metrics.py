@@ -7,7 +7,7 @@ import pytest
 import torch
 from runs import config, train
 
-from expand_mm.det.metric import VOCPrecisionRecall
+from expand_mm.det.metric import CocoPrecisionRecall, VOCPrecisionRecall
 from expand_mm.engine.class_scores import distinct_names
 from expand_mm.seg.metric import IoUPrecisionRecall
 
@@ -64,3 +64,22 @@ def test_any_class_names_give_the_same_logged_scores(data, tmp_path):
 
 def test_names_are_made_distinct():
     assert distinct_names(['a', 1, '1', 'a#0', 'a']) == ['a#0#0', '1#1', '1#2', 'a#0#3', 'a#4']
+
+
+def test_coco_counts_as_voc_does_and_ignores_crowds(tmp_path):
+    labelled = [([0, 0, 10, 10], 5, 0), ([20, 0, 10, 10], 5, 0), ([0, 0, 10, 10], 9, 0), ([70, 70, 10, 10], 5, 1)]
+    content = dict(
+        info={},
+        images=[dict(id=1, width=99, height=99)],
+        categories=[dict(id=5, name='found'), dict(id=9, name='missed'), dict(id=11, name='absent')],
+        annotations=[
+            dict(id=number, image_id=1, bbox=box, area=100, category_id=category, iscrowd=crowd)
+            for number, (box, category, crowd) in enumerate(labelled, 1)
+        ],
+    )
+    (tmp_path / 'labels.json').write_text(json.dumps(content))
+    found = boxes([RIGHT, LEFT, ELSEWHERE, [70, 70, 80, 80]], [0] * 4, scores=torch.tensor([0.2, 0.9, 0.6, 0.7]))
+    metric = CocoPrecisionRecall(ann_file=str(tmp_path / 'labels.json'))
+    scores = evaluate(metric, dict(img_id=1, ori_shape=(99, 99), pred_instances=found))
+    assert (scores['Recall.found'], scores['Precision.found'], scores['mRecall']) == (0.5, 0.5, 0.25)
+    assert 'bbox_mAP' in scores

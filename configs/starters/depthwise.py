@@ -1,0 +1,10 @@
+# YOLOX-nano's backbone down to a stride of 16, under the same neck and head.
+_base_ = 'resnet.py'
+
+model = dict(
+    backbone=dict(
+        _delete_=True, type='CSPDarknet', deepen_factor=0.33, widen_factor=0.25, use_depthwise=True, out_indices=(2, 3),
+        arch_ovewrite=[[64, 128, 3, True, False], [128, 256, 9, True, False], [256, 512, 9, True, False]],  # sic
+    ),
+    neck=dict(in_channels=[128, 64]),
+)  # fmt: skip

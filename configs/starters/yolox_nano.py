@@ -1,0 +1,1 @@
+_base_ = ['../_base_/own_detection.py', '../_base_/yolox_nano.py']

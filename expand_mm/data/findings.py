@@ -1,0 +1,57 @@
+"""What is wrong with a data set, gathered by kind so that one message can name it all."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from rich.progress import track
+
+from ..errors import ExpandError
+
+Item = TypeVar('Item')
+NAMED = 5
+# More unusable boxes than both of these point to a misread format, and not to a few slips.
+FEW_BOXES, FEW_BOXES_SHARE = 5, 0.05
+
+
+class Findings:
+    """Faults would make a result wrong, and notes would not. A ``thorough`` reading also opens every image."""
+
+    def __init__(self, thorough: bool = False, ignored_classes: Iterable[str] = ()) -> None:
+        self.thorough, self.ignored_classes = thorough, set(ignored_classes)
+        self.faults: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+        self.notes: dict[str, list[str]] = collections.defaultdict(list)
+
+    def fault(self, place: object, cause: str, remedy: str) -> None:
+        self.faults[cause, remedy].append(str(place))
+
+    def note(self, place: object, what: str) -> None:
+        self.notes[what].append(str(place))
+
+    def unusable_boxes(self, places: list[str], total: int) -> None:
+        for place in places:
+            if len(places) == total or len(places) > max(FEW_BOXES, FEW_BOXES_SHARE * total):
+                self.fault(
+                    place, 'too many boxes have no area inside their image', 'Give boxes in pixels of that image'
+                )
+            else:
+                self.note(place, 'boxes with no area inside their image are left out')
+
+    def progress(self, items: Sequence[Item], title: object) -> Iterable[Item]:
+        return track(items, description=f'Checking {str(title)[-40:].replace("[", "(")}') if self.thorough else items
+
+    def remarks(self) -> list[str]:
+        return [f'{what}: {_listed(places)}' for what, places in self.notes.items()]
+
+    def raise_faults(self) -> None:
+        if self.faults:
+            lines = [f'{cause}: {_listed(places)}. {remedy}.' for (cause, remedy), places in self.faults.items()]
+            more = [f'And {len(lines) - 2 * NAMED} more kinds of fault.'] * (len(lines) > 2 * NAMED)
+            raise ExpandError('\n'.join([*lines[: 2 * NAMED], *more]))
+
+
+def _listed(places: list[str]) -> str:
+    names = list(dict.fromkeys(places))
+    return f'{len(places)} in all, in ' * (len(places) > 1) + ', '.join(names[:NAMED]) + ', ...' * (len(names) > NAMED)

@@ -1,0 +1,31 @@
+"""A trained model's own config and classes, from its checkpoint alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from ..checkpoint.builtin_types import to_builtin
+from ..checkpoint.config_text import config_text
+from ..checkpoint.reading import read_checkpoint
+from ..checkpoint.training import record_of
+from ..errors import ExpandError
+
+
+def described_by(path: Path, config: Config | None = None) -> tuple[Config, dict[str, Any]]:
+    """The config, unless one is given, and the data set's meta. As with any config, reading it runs its text."""
+    checkpoint = read_checkpoint(path)
+    meta = checkpoint['meta'] if isinstance(checkpoint.get('meta'), Mapping) else {}
+    if config is None:
+        stored = record_of(checkpoint).get('plain_config')
+        if not (text := config_text(to_builtin(stored)) if stored else meta.get('cfg')):
+            raise ExpandError(f'{path} holds no config: give one with --config')
+        config = Config.fromstring(text, '.py')
+    if not config.get('test_dataloader'):
+        if not config.get('val_dataloader'):
+            raise ExpandError('the config has no test_dataloader, so it does not say how images are prepared')
+        config.update(test_dataloader=config.val_dataloader, test_evaluator=config.val_evaluator, test_cfg={})
+    return config, to_builtin(meta.get('dataset_meta') or {})

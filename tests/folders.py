@@ -1,0 +1,57 @@
+"""Small labelled folders, in the layouts that users have."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+SIZE = (64, 48)
+MASK = np.zeros(SIZE[::-1], np.uint8)
+MASK[:, 20:40] = 1
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray):
+        Image.fromarray(content).save(path)
+    else:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def photo(path):
+    return put(path, np.dstack([MASK * 150 + 40] * 3))
+
+
+def xml(name='cat', box=(21, 5, 40, 44), size=SIZE, difficult='0'):
+    corners = ''.join(f'<{tag}>{value}</{tag}>' for tag, value in zip(('xmin', 'ymin', 'xmax', 'ymax'), box))
+    thing = f'<object><name>{name}</name><difficult>{difficult}</difficult><bndbox>{corners}</bndbox></object>'
+    return f'<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>{thing}</annotation>'
+
+
+def coco(names, categories=('cat', 'dog')):
+    return dict(
+        images=[dict(id=i, file_name=name, width=SIZE[0], height=SIZE[1]) for i, name in enumerate(names)],
+        annotations=[dict(id=i, image_id=i, category_id=i % 2 + 1, bbox=[20, 4, 19, 39]) for i in range(len(names))],
+        categories=[dict(id=i + 1, name=name) for i, name in enumerate(categories)],
+    )
+
+
+def voc_folder(root, images='JPEGImages', labels='Annotations', count=8, prefix=''):
+    for index in range(count):
+        photo(root / images / f'{prefix}{index}.jpg')
+        put(root / labels / f'{prefix}{index}.xml', xml(['cat', 'dog'][index % 2]))
+    return root
+
+
+def coco_folder(root, images='images', file='annotations.json', count=8, **options):
+    names = [photo(root / images / f'{index}.jpg').name for index in range(count)]
+    put(root / file, json.dumps(coco(names, **options)))
+    return root
+
+
+def mask_folder(root, images='images', masks='masks', count=8, mask=MASK, mark=''):
+    for index in range(count):
+        photo(root / images / f'{index}.jpg')
+        put(root / masks / f'{index}{mark}.png', mask)
+    return root
