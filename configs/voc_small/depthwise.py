@@ -9,3 +9,4 @@ model = dict(
     bbox_head=dict(in_channels=[128]),
 )  # fmt: skip
 train_cfg = dict(max_epochs=18, val_interval=18)
+optim_wrapper = dict(optimizer=dict(lr=2.5e-4))

@@ -37,9 +37,13 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_check_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--skip-check', action='store_true', help='do not check the annotations first')
+
+
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help="where logs and models go (default: work_dirs/ and the config's name)")
-    parser.add_argument('--skip-check', action='store_true', help='do not check the annotations first')
+    add_check_argument(parser)
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by older launchers')
 

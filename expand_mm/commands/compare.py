@@ -21,7 +21,7 @@ from ..comparison.variants import PLAIN, is_plain, runs_of, variants_of
 from ..comparison.workers import run_all
 from ..errors import ExpandError
 from ..files import claim, set_aside, write_text
-from .common import add_config_arguments, check_first, enter_scope, load_config, positive_int
+from .common import add_check_argument, add_config_arguments, check_first, enter_scope, load_config, positive_int
 
 DIRECTIONS = {'higher': 1, 'lower': -1}
 
@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--jobs', type=positive_int, help='runs side by side (default: one for each GPU, or 2 on a CPU)'
     )
     parser.add_argument('--threads', type=positive_int, help='threads for each run (default: an equal share)')
+    add_check_argument(parser)
     parser.add_argument('--work-dir', type=Path, help="default: work_dirs/compare_ and the config's name")
 
 
@@ -72,7 +73,8 @@ def run(args: argparse.Namespace) -> None:
     folder = args.work_dir or Path('work_dirs', f'compare_{Path(args.config).stem}')
     variants = variants_of(cfg, settings, others)
     runs = runs_of(variants, args.lrs, args.corrupt, args.seeds, folder / 'runs')
-    check_first(cfg, list(dict.fromkeys(['train', 'val', args.split])))
+    if not args.skip_check:
+        check_first(cfg, list(dict.fromkeys(['train', 'val', args.split])))
     jobs = args.jobs or torch.cuda.device_count() or 2
     with claim(folder):
         (folder / 'runs').mkdir(exist_ok=True)

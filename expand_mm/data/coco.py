@@ -96,7 +96,7 @@ def _tidy_image(entry: dict[str, Any]) -> None:
 
 
 def _tidy_category(entry: dict[str, Any]) -> None:
-    entry.update(id=_identity(entry['id']), name=str(entry['name']))
+    entry.update(id=_identity(entry['id']), name=str(entry['name']).strip())
 
 
 def _tidy_box(entry: dict[str, Any]) -> None:

@@ -19,30 +19,28 @@ NEAR = 0.8
 def refuse_typos(config: Mapping[str, Any]) -> None:
     """A variable is no typo if the config uses its value under another key."""
     entries = list(_entries(config, ''))
-    settings = [value for _, name, value in entries if name == 'expand']
+    expands = any(name == 'expand' and value is not None for _, name, value in entries)
     for key, name, value in entries:
         top = key == name
         if not (top or key.startswith('model.')) or name in ('expand', *OPTIONAL_KEYS):
             continue
         near = difflib.get_close_matches(name.lower(), ['expand', *OPTIONAL_KEYS] if top else ['expand'], 1, NEAR)
-        if near and near != ['expand']:
-            wrong = near[0] not in config or config[near[0]] != value
-        elif isinstance(value, Mapping):
+        meant = near[0] if near else 'expand'
+        if meant != 'expand':
+            suspect = isinstance(value, (bool, Mapping))
+        elif isinstance(value, Mapping) and value.keys() <= OPTIONS:
             typed = str(value.get('type')).upper().replace(' ', '') in TYPES
-            like_ours = value.keys() <= OPTIONS and (typed or ('expan' in name.lower() and 'type' not in value))
+            named = 'expan' in name.lower() and (typed or 'type' not in value)
             # Beside a real key, only a near miss counts: a helper may have gone into that key in part.
-            wrong = (bool(near) and (top or like_ours)) or (
-                like_ours and not any(settings) and (top or 'expan' in name)
-            )
-            wrong &= not any(
-                other == value and (word == 'expand' or (top and '.' in at)) for at, word, other in entries
-            )
+            suspect = bool(near) or (not expands and (named or (top and typed)))
         else:
-            wrong = (
-                top and bool(near) and not any(other == value for at, _, other in entries if at.startswith('model.'))
-            )
-        if wrong:
-            raise ExpandError(f"the config key '{key}' would be ignored. Did you mean '{(near or ['expand'])[0]}'?")
+            suspect = top and bool(near)
+        inside = top and not isinstance(value, bool)
+        uses = (
+            other for at, word, other in entries if word == meant or (inside and at.startswith(('model.', 'expand.')))
+        )
+        if suspect and not any(type(other) is type(value) and other == value for other in uses):
+            raise ExpandError(f"the config key '{key}' would be ignored. Did you mean '{meant}'?")
 
 
 def _entries(node: Any, prefix: str) -> Iterator[tuple[str, str, Any]]:
