@@ -23,7 +23,7 @@ def store(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str, dict[str, 
     for name, expansion in expansions(model).items():
         key = f'{name}.weight'.lstrip('.')
         if expansion.fitted and key in state:
-            frames, main = marks.current_chain(model.get_submodule(name), state[key].double())
+            frames, main = marks.current_chain(model.get_submodule(name), state[key].cpu().double())
             parts = {'input_frame': frames.inputs, 'main': main, 'output_frame': frames.outputs}
             dtype = torch.promote_types(state[key].dtype, torch.float32)
             stored[name] = {key: part[0].to(dtype) for key, part in parts.items()}

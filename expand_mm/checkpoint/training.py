@@ -45,7 +45,7 @@ def complete(checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[st
     state = checkpoint['state_dict']
     for prefix, keys in find_chains(state).items():
         if not is_nonlinear(keys[0]):
-            factors = [state[key] for key in keys]
+            factors = [state[key].cpu() for key in keys]
             state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
     checkpoint['chains'] = stored_chains.store(model, state)
     record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': encode(plain_config)}

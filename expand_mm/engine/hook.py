@@ -50,17 +50,18 @@ class ExpandHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         layers = [layer for layer in bare_model(runner).modules() if expansion_of(layer)]
-        trained = [layer.factors()[0] if isinstance(layer, Expanded) else layer.weight for layer in layers]
+        weights = [layer.weight for layer in layers if not isinstance(layer, Expanded)]
+        factors = [layer.factors()[0] for layer in layers if isinstance(layer, Expanded)]
         held = {
             p for each in optimizers_of(runner).values() if isinstance(each, Optimizer) for p in parameters_of(each)
         }
-        if layers and held.isdisjoint(trained):
+        if any(kind and held.isdisjoint(kind) for kind in (weights, factors)):
             raise ExpandError(
                 "no torch optimizer holds an expanded layer's weight, or under init='paper' and act_cfg its factors. "
                 'Build the optimizer from model.parameters()'
             )
         publishes = any(getattr(hook, 'published_keys', None) for hook in runner.hooks)
-        if publishes and any(isinstance(layer, Expanded) for layer in layers):
+        if publishes and factors:
             raise ExpandError(
                 f"published_keys would publish the factors of init='paper' or act_cfg. Instead, ship {MERGED_NAME}"
             )

@@ -33,6 +33,14 @@ class Sample:
     entry: dict[str, Any] | None = field(default=None, compare=False)
 
 
+def _by_name(images: list[Path]) -> dict[str, list[Path]]:
+    found = collections.defaultdict(list)
+    for image in images:
+        for name in {same_name(image.stem), same_name(IMAGE_MARK.sub('', image.stem))}:
+            found[name].append(image)
+    return found
+
+
 class Folder:
     def __init__(self, root: Path, findings: Findings) -> None:
         if not root.is_dir():
@@ -50,10 +58,9 @@ class Folder:
             if {b'"images"', b'"categories"'} <= {*re.findall(rb'"images"|"categories"', path.read_bytes())}
         ]
         self.contents: dict[Path, dict[str, Any]] = {}
-        self.by_name = collections.defaultdict(list)
-        for image in self.images:
-            for name in {same_name(image.stem), same_name(IMAGE_MARK.sub('', image.stem))}:
-                self.by_name[name].append(image)
+        self.by_name = _by_name(self.images)
+        if not any(self._named_as(mask.name) for mask in self.masks):  # Such names can mislead: `with_mask/1.jpg`.
+            self.images, self.masks, self.by_name = pictures, [], _by_name(pictures)
 
     def parts(self, path: Path) -> tuple[str, ...]:
         return path.parts[len(self.root.parts) :]
@@ -103,10 +110,13 @@ class Folder:
                 return not images or 'mask' in part or part == 'segmentationobject'
         return 'SegmentationObject' in path.parts
 
+    def _named_as(self, name: str) -> list[Path]:
+        stem = Path(name).stem
+        return self.by_name.get(same_name(stem)) or self.by_name.get(same_name(MASK_MARK.sub('', stem)), [])
+
     def _image_for(self, name: str, label: Path) -> Path | None:
         """The image of that name. Among several, the one whose path is most like the label's."""
-        stem = Path(name).stem
-        options = self.by_name.get(same_name(stem)) or self.by_name.get(same_name(MASK_MARK.sub('', stem)), [])
+        options = self._named_as(name)
         hints = {*self.parts(label.parent), *Path(name).parts}
 
         def likeness(image: Path) -> tuple[bool, bool, int]:

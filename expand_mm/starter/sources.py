@@ -46,9 +46,9 @@ def coco_source(samples: Sequence[Sample], folder: Folder, labels: dict[str, int
     for path, content in folder.contents.items():
         names = {category['id']: category['name'] for category in content['categories']}
         for box in content['annotations']:
-            label = labels.get(names.get(box.get('category_id'), ''), -1)
-            kept = {key: box[key] for key in ('bbox', 'area', 'iscrowd', 'ignore') if key in box}
-            boxes_of[path, box.get('image_id')].append({**kept, 'category_id': label + 1})
+            if (name := names[box['category_id']]) in labels:
+                kept = {key: box[key] for key in ('bbox', 'area', 'iscrowd', 'ignore') if key in box}
+                boxes_of[path, box['image_id']].append({**kept, 'category_id': labels[name] + 1})
     images, boxes = [], []
     for number, sample in enumerate(samples, 1):
         assert sample.entry is not None

@@ -322,6 +322,34 @@ def test_exports_are_the_plain_models():
         assert_close(exported(x), model(x))
 
 
+def test_no_step_reads_a_value_or_leaves_the_device():
+    """The meta device has no values to read, and refuses tensors of another device."""
+    model = fitted().to('meta')
+    optimizer = sgd(model.parameters())
+    for parameter in model.parameters():
+        parameter.grad = torch.empty_like(parameter)
+    for _ in range(2):
+        optimizer.step()
+    kept = [value for value in optimizer.state[model[0].weight]['expand_mm'].values() if torch.is_tensor(value)]
+    assert {(value.device.type, value.dtype) for value in kept} == {('meta', torch.float32)}
+
+
+def test_a_sharded_optimizer_steps_and_resumes_as_its_inner_one(tmp_path):
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    torch.distributed.init_process_group('gloo', f'file://{tmp_path}/store', rank=0, world_size=1)
+    try:
+        model, twin, options = fitted(), fitted(), dict(lr=0.05, momentum=0.9)
+        first, second = (ZeroRedundancyOptimizer(model.parameters(), optim.SGD, **options) for _ in range(2))
+        run(model, first, range(3))
+        first.consolidate_state_dict()
+        second.load_state_dict(first.state_dict())
+        run(model, second, range(3, 6))
+    finally:
+        torch.distributed.destroy_process_group()
+    assert_close(model.state_dict(), run(twin, optim.SGD(twin.parameters(), **options), range(6)).state_dict())
+
+
 @cuda
 def test_no_step_waits_for_the_gpu():
     model = fitted(device='cuda')

@@ -48,6 +48,7 @@ LAYOUTS = dict(
     voc_other_case=(lambda root: voc_folder(root, 'IMAGES', 'Labels'), [6, 1, 1]),
     voc_split_folders=(two_splits(voc_folder, images='{}', labels='{}'), [6, 2, 2]),
     voc_two_batches=(lambda root: voc_folder(voc_folder(root, 'a/img', 'a/xml'), 'b/img', 'b/xml'), [12, 2, 2]),
+    voc_face_masks=(lambda root: voc_folder(root, 'with_mask', 'with_mask'), [6, 1, 1]),
     coco=(coco_folder, [6, 1, 1]),
     coco_official=(two_splits(coco_folder, images='{}2017', file='annotations/instances_{}2017.json'), [6, 2, 2]),
     coco_split_folders=(two_splits(coco_folder, images='{}', file='{}/_annotations.coco.json'), [6, 2, 2]),
@@ -98,6 +99,12 @@ def test_coco_files_may_number_their_categories_differently(tmp_path):
     root = coco_folder(tmp_path / 'data', 'train', 'train.json')
     _, (train, val, _) = init(coco_folder(root, 'val', 'val.json', categories=('dog', 'cat', 'unused')))
     assert [each.get_data_info(0)['instances'][0]['bbox_label'] for each in (train, val)] == [0, 1]
+
+
+def test_some_of_cocos_categories(tmp_path):
+    cfg, splits = init(coco_folder(tmp_path / 'data'), '--classes', 'dog')
+    assert list(cfg.classes) == ['dog']
+    assert sum(len(split.get_data_info(index)['instances']) for split in splits for index in range(len(split))) == 4
 
 
 def test_mask_names_and_a_void_value(tmp_path):
