@@ -91,13 +91,16 @@ def _step(step: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -
     try:
         _stepping.update(weights)
         show(learn=not callable(closure))
-        return step(optimizer, *args, **kwargs)
+        result = step(optimizer, *args, **kwargs)
+        # Only now, since Adam cannot load a weight's state that lacks its own entries.
+        held.update(weight for chains in built for weight in chains.entries if weight.grad is not None)
+        return result
     finally:
         _stepping.difference_update(weights)
         hide()
         for chains in built:
             for weight, entry in chains.entries.items():
-                if weight in held or weight.grad is not None:
+                if weight in held:
                     entry.update(step=chains.step, base_rate=chains.base_rate)
                     optimizer.state[weight][KEY] = entry
 

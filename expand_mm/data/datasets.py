@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..engine.patching import around
+from ..patching import around
 from . import coco, masks, voc
 from .files import IMAGE_ENDINGS, Finder
 from .findings import Findings

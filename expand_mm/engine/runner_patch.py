@@ -17,6 +17,7 @@ from torch import nn
 from ..algebra.reinit import guard_init_weights, is_ours
 from ..checkpoint.reading import allow_mmengine_types
 from ..data import datasets
+from ..patching import around
 from . import work_dir
 from .class_scores import never_average
 from .config_keys import flag, import_plugin, refuse_ignored_keys, top_level_settings
@@ -27,7 +28,6 @@ from .image_cache import with_cache
 from .layout import lay_out, match_state_to_parameters
 from .load_check import LoadCheck
 from .merged_models import SetAsideMerged
-from .patching import around
 from .typos import refuse_typos
 from .wrapper import build_expanded
 

@@ -14,7 +14,7 @@ from mmengine.runner import Runner
 from ..checkpoint.reading import read_checkpoint
 from ..errors import ExpandError
 from ..files import atomic, claim
-from .patching import around
+from ..patching import around
 
 
 def latest_checkpoint(work_dir: str) -> str | None:

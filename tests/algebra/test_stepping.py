@@ -147,7 +147,7 @@ def test_an_interrupted_step_leaves_the_model_and_the_optimizer_whole(where):
         raise KeyboardInterrupt
 
     model = fitted()
-    optimizer, before = sgd(model.parameters()), copy.deepcopy(list(model.parameters()))
+    optimizer, before = optim.Adam(model.parameters()), copy.deepcopy(list(model.parameters()))
     loss_of(model).backward()
     optimizer._init_group = interrupt
     with pytest.raises(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""Wrapping a function of MMEngine's."""
+"""Wrapping a library's function."""
 
 from __future__ import annotations
 
