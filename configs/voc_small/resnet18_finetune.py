@@ -7,4 +7,4 @@ model = dict(
     bbox_head=dict(in_channels=[256]),
 )
 train_cfg = dict(max_epochs=2, val_interval=2)
-optim_wrapper = dict(optimizer=dict(lr=3e-4))
+optim_wrapper = dict(optimizer=dict(lr=1e-4))

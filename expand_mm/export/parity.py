@@ -16,7 +16,7 @@ from .runtime import Session, read_rgb
 
 # Rounding can flip a close call between two classes or two boxes, and nothing more.
 SAME_PIXELS, SAME_BOXES = 0.995, 0.95
-CROP = 32
+CROP, TIE = 32, 1e-6
 BOX_ERROR, SCORE_ERROR, GREY_ERROR = 2e-3, 2e-3, 1.01  # the first as a share of the image's longer side
 
 
@@ -52,7 +52,10 @@ def _compare(graph: Any, session: Session, pipeline: list[Any], paths: Sequence[
             same &= (boxes.labels[:, None] == found['labels']) & (
                 (boxes.scores[:, None] - found['scores']).abs() <= SCORE_ERROR
             )
-            agreeing, total = agreeing + int(same.any(1).sum()), total + max(same.shape)
+            # A model that has barely trained gives many boxes one score, and NMS may keep any of those.
+            tied = ((boxes.scores[:, None] - boxes.scores).abs() <= TIE).sum(1) > 1
+            excused = int((tied & ~same.any(1)).sum())
+            agreeing, total = agreeing + int(same.any(1).sum()), total + max(same.shape) - excused
     unit, least = ('pixels', SAME_PIXELS) if 'mask' in session.names else ('boxes', SAME_BOXES)
     verdict = f'{agreeing:,} of {total:,} {unit} agree with PyTorch on {len(paths)} images'
     if agreeing < least * total:

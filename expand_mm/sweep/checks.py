@@ -76,7 +76,7 @@ def check_step(model: nn.Module, reached: set[str]) -> None:
     """Steps on the gradients at hand must move each layer that has one, and leave it the product of its chain."""
     layers = {name: model.get_submodule(name) for name in expansions(model)}
     before = {name: layer.weight.detach().clone() for name, layer in layers.items()}
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-5, eps=1e-20)
+    optimizer = torch.optim.Rprop(model.parameters(), lr=1e-5)  # It takes signs, and some gradients are tiny.
     for _ in range(2):  # The second step refits the frames.
         optimizer.step()
     for name, layer in layers.items():

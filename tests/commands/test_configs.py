@@ -105,7 +105,7 @@ def test_voc_configs_train_evaluate_and_export(name, data, tmp_path, monkeypatch
     )
     # So few steps leave every score below the threshold, which would leave nothing to compare.
     cfg, state = Config.fromfile(work_dir / 'final_merged.py'), weights(work_dir / 'final_merged.pth')
-    state.update({key: value + 4 for key, value in state.items() if re.search(r'(cls|obj)\.\d\.bias', key)})
+    state.update({key: value + 4 for key, value in state.items() if re.search(r'(cls|obj|pred)\.\d\.bias', key)})
     torch.save(state, 'eager.pth')
     cli('export', 'eager.pth', 'model.onnx', '--config', cfg.filename)
     assert int(re.search(r'of ([\d,]+) boxes agree', capsys.readouterr().out)[1].replace(',', '')) > 10
