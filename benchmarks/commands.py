@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,7 @@ def seconds(*arguments: object, cwd: Path | None = None) -> float:
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)
     rows = [('--help', '', seconds('--help'))]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
