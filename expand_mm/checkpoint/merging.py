@@ -83,13 +83,16 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
             raise ExpandError(f"{source} is damaged: layer '{name}' has lost its factors")
     values_before = sum(tensor.numel() for key, tensor in state.items() if not _is_stored_product(key, chains))
     merged, errors = merge_state(state, source)
-    for name, entry in fitted.items():
-        try:
-            errors[name] = _check_fitted(name, factors_of(name, entry), merged.get(f'{name}.weight'.lstrip('.')))
-        except ExpandError as error:
-            raise ExpandError(f'{source}: {error}') from None
-        values_before += sum(part.numel() for part in entry.values() if isinstance(part, Tensor))
-        values_before -= merged[f'{name}.weight'.lstrip('.')].numel()
+    try:
+        for name, entry in fitted.items():
+            key = f'{name}.weight'.lstrip('.')
+            errors[name] = _check_fitted(name, factors_of(name, entry), merged.get(key))
+            values_before += sum(part.numel() for part in entry.values() if torch.is_tensor(part)) - merged[key].numel()
+        for key, tensor in merged.items():  # A bare state dict has no chains to show that it diverged.
+            if key.endswith('weight') and tensor.ndim > 1 and tensor.numel() and tensor.is_floating_point():
+                _require_finite(key.removesuffix('.weight'), [tensor])
+    except ExpandError as error:
+        raise ExpandError(f'{source}: {error}') from None
 
     meta = to_builtin({key: meta[key] for key in KEPT_META if key in meta}, otherwise=lambda _: None)
     meta[KEY] = {'format': FORMAT, 'merged': True}
@@ -181,7 +184,7 @@ def _check_fitted(name: str, factors: list[Tensor], weight: Tensor | None) -> fl
 
 def _require_finite(name: str, tensors: list[Tensor]) -> None:
     if not all(math.isfinite(largest(tensor)) for tensor in tensors):
-        raise ExpandError(f"layer '{name}' has non-finite factors: the training diverged, or the file is damaged")
+        raise ExpandError(f"layer '{name}' has non-finite values: the training diverged, or the file is damaged")
 
 
 def _error(name: str, weight: Tensor, factors: list[Tensor]) -> float:

@@ -169,6 +169,7 @@ def without(model, key):
     ('content', 'message'),
     [
         (lambda _: dict(state_dict=small_net().state_dict(), meta=dict(iter=1)), 'no expanded layers'),
+        (lambda _: {'0.weight': torch.full((2, 2), torch.inf)}, "'0' has non-finite"),
         (lambda _: small_net(), 'not a checkpoint'),
         (lambda _: [1, 2], 'not a checkpoint'),
         (lambda _: dict(model='weights'), 'not a checkpoint'),
