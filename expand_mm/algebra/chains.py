@@ -17,7 +17,7 @@ from .schemes import Chain
 KEY = 'expand_mm'
 MATRICES = ('main', 'input_frame', 'output_frame', 'input_covariance', 'output_covariance')
 PACE = ('reference', 'mean', 'peak', 'response', 'steps', 'samples')
-# Larger stacks save no time, and their intermediate results would not fit in a cache.
+# Stacking saves calls, which matters only for small layers. This bounds a stack's intermediate results.
 STACK_NUMEL = 2**20
 
 
@@ -36,10 +36,8 @@ class Stack:
     def refit(self) -> None:
         """The weights stay as they are. Solving for the main factors also takes in any outside change to them."""
         for side in ('input', 'output'):
-            frame, fitted = (
-                self.state[f'{side}_frame'],
-                fitting.fit(self.state[f'{side}_covariance'], self.state['samples']),
-            )
+            frame = self.state[f'{side}_frame']
+            fitted = fitting.fit(self.state[f'{side}_covariance'], self.state['samples'])
             frame.copy_(fitted.where(fitting.norms(fitted).isfinite().view(-1, 1, 1, 1), frame))
         self.state['main'].copy_(self.frames.solve(as_stack(self.weights, self.dtype)))
 
@@ -88,9 +86,8 @@ class Chains:
             self._learn(gradients, loss_scale, overflow)
         for stack, gradient, gains in zip(self.stacks, gradients, self.gains.view(-1, 1, 1, 1).split(self.sizes)):
             mains = stack.as_main_factors(stack.state['main'].clone())
-            for weight, main, of_main in zip(
-                stack.weights, mains, stack.as_main_factors(stack.frames.gradient(gradient * gains))
-            ):
+            of_mains = stack.as_main_factors(stack.frames.gradient(gradient * gains))
+            for weight, main, of_main in zip(stack.weights, mains, of_mains):
                 own = weight.grad
                 self.shown.append((weight, weight.data, own))
                 weight.data = main

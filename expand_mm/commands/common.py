@@ -123,6 +123,10 @@ def images_in(path: Path) -> list[Path]:
     return found
 
 
+def has_export_extra() -> bool:
+    return bool(find_spec('onnx') and find_spec('onnxruntime'))
+
+
 def require_export_extra() -> None:
-    if not (find_spec('onnx') and find_spec('onnxruntime')):
+    if not has_export_extra():
         raise ExpandError("ONNX models need onnx and onnxruntime: run pip install '.[export]' in expand_mm's folder")

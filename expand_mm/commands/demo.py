@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -21,6 +20,7 @@ from ..errors import ExpandError
 from ..stock import installed_libraries, our_config, stock_path
 from ..tables import format_table
 from .cityscapes_labels import write_train_ids
+from .common import has_export_extra
 
 # The config, the headline metric and the prefix of the metrics' names.
 MODELS = {'mmdet': ('detector', 'mAP', 'pascal_voc/'), 'mmseg': ('segmentor', 'mIoU', '')}
@@ -69,7 +69,7 @@ def _demonstrate(library: str, folder: Path, threads: int) -> list[str]:
     report = merge_file(Path((work_dir / 'last_checkpoint').read_text()), merged)
     script = stock_path(library, 'tools/test.py')
     call('testing', script, report.config, merged, '--work-dir', scored, '--show-dir', work_dir / 'pictures')
-    if find_spec('onnx') and find_spec('onnxruntime'):
+    if has_export_extra():
         call('export', '-m', 'expand_mm', 'export', merged, work_dir / 'model.onnx')
     scores = in_points(json.loads(next(scored.glob('*/*.json')).read_text()))
     figures = [f'{scores[prefix + key]:.1f}' for key in (metric, 'mRecall', 'mPrecision')]
