@@ -15,6 +15,7 @@ from torch import Tensor, nn
 import expand_mm
 
 PIXELS = 3 * 32 * 32
+BLACK, VAL_IMAGES = -2, 5000
 
 
 def small_net(classes: int = 10) -> nn.Sequential:
@@ -32,13 +33,17 @@ def read(files: list[Path], label_bytes: int) -> tuple[Tensor, Tensor]:
             raise SystemExit(f'{file} is missing or cut short. This example reads the binary version of CIFAR.')
     content = bytearray().join(file.read_bytes() for file in files)
     records = torch.frombuffer(content, dtype=torch.uint8).view(-1, label_bytes + PIXELS)
-    return records[:, label_bytes:].reshape(-1, 3, 32, 32) / 64 - 2, records[:, label_bytes - 1].long()
+    return records[:, label_bytes:].reshape(-1, 3, 32, 32) / 64 + BLACK, records[:, label_bytes - 1].long()
 
 
 def augment(images: Tensor) -> Tensor:
-    corners = torch.randint(9, (len(images), 2)).tolist()
-    crops = torch.stack([image[:, y : y + 32, x : x + 32] for image, (y, x) in zip(F.pad(images, [4] * 4), corners)])
-    return torch.where(torch.rand(len(images), 1, 1, 1) < 0.5, crops.flip(3), crops)
+    """A random crop of each image in a black border, mirrored half of the time."""
+    windows = F.pad(images, [4] * 4, value=BLACK).unfold(2, 32, 1).unfold(3, 32, 1)
+    rows, columns = torch.randint(9, (2, len(images)))
+    crops = windows[torch.arange(len(images)), :, rows, columns]
+    mirrored = torch.rand(len(images)) < 0.5
+    crops[mirrored] = crops[mirrored].flip(3)
+    return crops
 
 
 @torch.no_grad()
@@ -54,6 +59,7 @@ def main() -> None:
     parser.add_argument('--init', default='preserve', choices=['preserve', 'paper'])
     parser.add_argument('--epochs', type=int, default=50, help='epochs at each of the three learning rates')
     parser.add_argument('--seed', type=int, default=0)
+    parser.add_argument('--val', action='store_true', help=f'score on {VAL_IMAGES} held-out training images')
     parser.add_argument('--out', type=Path, help='where to save the merged weights')
     args = parser.parse_args()
     if (args.folder / 'train.bin').exists():
@@ -61,10 +67,13 @@ def main() -> None:
     else:
         batches = [args.folder / f'data_batch_{number}.bin' for number in range(1, 6)]
         classes, train, test = 10, read(batches, 1), read([args.folder / 'test_batch.bin'], 1)
+    if args.val:
+        order = torch.randperm(len(train[0]), generator=torch.Generator().manual_seed(0))
+        test, train = ((train[0][part], train[1][part]) for part in (order[:VAL_IMAGES], order[VAL_IMAGES:]))
 
     torch.manual_seed(args.seed)
     device = 'cuda' if torch.cuda.is_available() else 'cpu'
-    model = small_net(classes).to(device)
+    model = small_net(classes).to(device, memory_format=torch.channels_last)
     if args.type != 'plain':
         expand_mm.expand(model, args.type, r=4, init=args.init)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)

@@ -3,8 +3,9 @@
 from importlib.util import find_spec
 
 from .algebra import loading, stepping
-from .algebra.model import expand, factors, merge
+from .algebra.model import factors
 from .errors import ExpandError
+from .models.expanding import expand, merge
 
 __version__ = '0.2.0'
 __all__ = ['ExpandError', 'expand', 'factors', 'merge']
@@ -17,10 +18,10 @@ if find_spec('mmengine'):  # The algebra works without it.
     from .analysis.label_noise import CorruptLabels
     from .data.masks import MaskValues
     from .det.yolo_lite import YOLOLite
+    from .distillation.distiller import Distiller
     from .engine import runner_patch
-    from .engine.distiller import Distiller
     from .engine.hook import ExpandHook
-    from .engine.wrapper import ExpandWrapper
+    from .models.wrapper import ExpandWrapper
 
     runner_patch.install()
     __all__ += [

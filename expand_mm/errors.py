@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Iterable
 
 _NO_MEMORY = re.compile(r"can't allocate memory|not enough memory|out of memory|std::bad_alloc", re.IGNORECASE)
 
@@ -21,3 +23,10 @@ def machine_fault(error: BaseException | None) -> str | None:
         # torch's writer fails once more while it closes the file. Any other earlier error may have been handled.
         error = error.__cause__ or (error.__context__ if 'inline_container' in str(error) else None)
     return None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else lists them."""
+    choices = list(choices)
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f'Did you mean {close[0]!r}?' if close else f'Choose from: {", ".join(choices[:20])}.'

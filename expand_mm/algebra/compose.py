@@ -19,6 +19,11 @@ def groups_of(factors: Sequence[Tensor]) -> int:
     return factors[0].shape[0] // factors[1].shape[1]
 
 
+def layout_of(factors: Sequence[Tensor]) -> torch.memory_format:
+    channels_last = any(factor.stride(1) == 1 and factor.shape[2:].numel() > 1 for factor in factors)
+    return torch.channels_last if channels_last else torch.contiguous_format
+
+
 def compose(factors: Sequence[Tensor]) -> Tensor:
     """The weight of the one layer that equals the chain; differentiable.
 
@@ -28,7 +33,6 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
     if factors[0].ndim == 2:
         return torch.linalg.multi_dot(factors[::-1])
     groups = groups_of(factors)
-    channels_last = any(factor.stride(1) == 1 and factor.shape[2:].numel() > 1 for factor in factors)
     # The middle factor is the large one: shrink it first on the side that leaves less.
     if factors[0].shape[1] * groups < factors[-1].shape[0]:
         product = factors[0]
@@ -38,14 +42,14 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
         product = factors[-1]
         for factor in factors[-2::-1]:
             product = _join(factor, product, groups)
-    return _restride(product, torch.channels_last if channels_last else torch.contiguous_format)
+    return _restride(product, layout_of(factors))
 
 
-def product(factors: Sequence[Tensor], dtype: torch.dtype = torch.float32) -> Tensor:
-    """Compose in at least ``dtype``, whatever autocast or the model's dtype say."""
-    first = factors[0]
+def product(factors: Sequence[Tensor]) -> Tensor:
+    """Compose in at least float32, whatever autocast or the model's dtype say."""
+    first, dtype = factors[0], torch.promote_types(factors[0].dtype, torch.float32)
     with without_autocast(first.device):
-        return compose([factor.to(torch.promote_types(first.dtype, dtype)) for factor in factors]).to(first.dtype)
+        return compose([factor.to(dtype) for factor in factors]).to(first.dtype)
 
 
 def run_chain(

@@ -14,7 +14,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..errors import ExpandError
 from . import marks
-from .compose import product, run_chain
+from .compose import layout_of, product, run_chain
+from .exact import exact_product
 from .factorize import draw, factorize
 from .keys import factor_names
 from .options import build_activation
@@ -119,7 +120,7 @@ def expand_layer(layer: nn.Module, expansion: Expansion) -> None:
     """Replace the layer's weight by factors, in place."""
     weight: Any = layer.weight
     values, _replaced[weight], marks.in_use = start(expansion, weight), expansion.name, True
-    if weight.ndim == 4 and weight.stride(1) == 1 and weight.shape[2:].numel() > 1:
+    if layout_of([weight]) == torch.channels_last:
         values = [value.clone(memory_format=torch.channels_last) for value in values]
     _install(layer, expansion, [nn.Parameter(value) for value in values])
 
@@ -127,7 +128,7 @@ def expand_layer(layer: nn.Module, expansion: Expansion) -> None:
 def merge_layer(layer: Any) -> None:
     """Replace the factors by their product, taken in float64, and give the layer its class back."""
     factors = layer.factors()
-    weight = product([factor.detach() for factor in factors], torch.float64)
+    weight = exact_product(factors)
     trainable = any(factor.requires_grad for factor in factors)
     _swap_parameters(layer, layer.factor_names, {'weight': nn.Parameter(weight, trainable)})
     layer.__class__ = layer.compact_class

@@ -1,7 +1,7 @@
 """The one rule by which a state dict's factors enter a layer, whether that is plain or expanded.
 
-It sits on torch's conv and linear layers, so it serves ``load_state_dict``, the Runner, ``Pretrained`` and the
-inference APIs alike. A state dict without factors loads into a plain layer as it always does.
+It sits on torch's conv and linear layers, so it serves ``load_state_dict`` and every loader that walks a model itself.
+A state dict without factors loads into a plain layer as it always does.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .compose import product
+from .exact import exact_product
 from .factorize import factorize
 from .keys import LINEAR, NONLINEAR, find_chains, is_nonlinear
 from .layer import Expanded, cannot_merge, expansion_of
@@ -28,7 +28,7 @@ def _load(layer: Any, state: dict[str, Any], prefix: str, *args: Any) -> None:
         if keys and is_nonlinear(keys[0]) and not (expansion and expansion.fitted):  # That is a nonlinear start.
             raise cannot_merge(prefix.removesuffix('.'))
         if factors:
-            state[prefix + 'weight'], factors = product(factors, torch.float64), []
+            state[prefix + 'weight'], factors = exact_product(factors), []
         weight = state.get(prefix + 'weight')
         if own and weight is not None and weight.shape != layer.expansion.chain.weight_shape:
             args[-1].append(f'size mismatch for {prefix}weight: the checkpoint has {tuple(weight.shape)}.')

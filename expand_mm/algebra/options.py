@@ -1,22 +1,12 @@
-"""The options of an ``expand`` setting, and their validation."""
+"""What can be chosen about an expansion."""
 
 from __future__ import annotations
 
-import difflib
-import math
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
-from numbers import Real
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
-
-from ..errors import ExpandError
-
-TYPES = ('CK', 'CL', 'FC', 'CK+FC', 'CL+FC')
-INITS = ('preserve', 'paper')
-ACTIVATIONS = ('ReLU', 'ReLU6', 'LeakyReLU', 'ELU', 'GELU', 'SiLU', 'Mish', 'Hardswish', 'Tanh', 'Sigmoid')
 
 
 @dataclass(frozen=True)
@@ -46,75 +36,7 @@ class Options:
         return self.type.endswith('FC')
 
 
-def parse_options(setting: Any, key: str = 'expand') -> Options:
-    """Validate a user's setting. ``key`` is its place in the config, for messages."""
-    if not isinstance(setting, Mapping):
-        raise ExpandError(f"{key} must be a dict, such as dict(type='CK', r=4), or None; got {setting!r}")
-    # MMEngine adds `_scope_` to typed dicts, and leaves `_delete_` where there was nothing to delete.
-    given = {name: value for name, value in setting.items() if name not in ('_scope_', '_delete_')}
-    names = [field.name for field in fields(Options)]
-    for name in given:
-        if name not in names:
-            raise ExpandError(f'{key}.{name} is not an option. {suggest(str(name), names)}')
-    values = {**vars(Options()), **given}
-    if values['init'] == 'paper' or values['act_cfg'] is not None:  # Their factors are r² times a 1x1 weight.
-        values['min_kernel'] = given.get('min_kernel', 2)
-
-    def require(name: str, holds: bool, expected: str) -> None:
-        if not holds:
-            raise ExpandError(f'{key}.{name} must be {expected}; got {given[name]!r}')
-
-    values['type'] = str(values['type']).upper().replace(' ', '')
-    require('type', values['type'] in TYPES, 'one of ' + ', '.join(TYPES))
-    require('init', values['init'] in INITS, "'preserve' or 'paper'")
-    require('merge_at_start', isinstance(values['merge_at_start'], bool), 'True or False')
-    if isinstance(values['max_params'], str) and re.fullmatch(r'\d+(\.\d+)?e\d+', values['max_params']):
-        values['max_params'] = float(values['max_params'])  # YAML reads 2e9 as text
-    for name in ('r', 'max_params'):
-        require(name, _is_positive(values[name]), 'a positive number')
-        values[name] = float(values[name])
-    require('r', values['r'] < 1e100, 'a positive number of a size that a model can have')
-    require('min_kernel', _is_positive(values['min_kernel']) and values['min_kernel'] % 1 == 0, 'a whole number from 1')
-    for name in ('include', 'exclude'):
-        patterns = [values[name]] if isinstance(values[name], str) else values[name]
-        patterns = [] if patterns is None else patterns
-        is_list = isinstance(patterns, (list, tuple)) and all(isinstance(pattern, str) for pattern in patterns)
-        require(name, is_list, "a pattern such as 'backbone.*', or a list of them")
-        values[name] = tuple(patterns)
-    require('include', given.get('include') is None or bool(values['include']), 'at least one pattern, or None')
-    if values['act_cfg'] is not None:
-        require('merge_at_start', not values['merge_at_start'], 'False with act_cfg, whose chains cannot be merged')
-        values['act_cfg'] = _parse_activation(values['act_cfg'], f'{key}.act_cfg')
-    return Options(**values)
-
-
 def build_activation(act_cfg: Mapping[str, Any]) -> nn.Module:
     """Build the ``torch.nn`` activation that ``act_cfg`` names."""
     arguments = dict(act_cfg)
     return getattr(nn, arguments.pop('type'))(**arguments)
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or else lists them."""
-    choices = list(choices)
-    close = difflib.get_close_matches(word, choices, n=1)
-    return f'Did you mean {close[0]!r}?' if close else f'Choose from: {", ".join(choices[:20])}.'
-
-
-def _is_positive(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
-
-
-def _parse_activation(act_cfg: Any, key: str) -> dict[str, Any]:
-    if not isinstance(act_cfg, Mapping) or 'type' not in act_cfg:
-        raise ExpandError(f"{key} must be a dict such as dict(type='ReLU'); got {act_cfg!r}")
-    parsed = {name: value for name, value in act_cfg.items() if name not in ('_scope_', 'inplace')}
-    name = getattr(parsed['type'], '__name__', parsed['type'])  # pure-Python configs give the class
-    parsed['type'] = {'Swish': 'SiLU', 'HSwish': 'Hardswish'}.get(name, name)  # mmcv's names
-    if parsed['type'] not in ACTIVATIONS:
-        raise ExpandError(f'{key}.type must be one of {", ".join(ACTIVATIONS)}; got {name!r}')
-    try:
-        build_activation(parsed)
-    except TypeError as error:
-        raise ExpandError(f'{key}: {error}') from None
-    return parsed

@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 
 from torch import nn
 
-from ..errors import ExpandError
+from ..errors import ExpandError, suggest
 from ..tables import format_table
 from .factorize import filters_for, unreachable
 from .layer import expansion_of
-from .options import Options, suggest
+from .options import Options
 from .schemes import PATCH, Chain, Expansion, can_split, chain_for
 
 # From this rate on, a kernel that CK cannot start from is expanded as CL instead of being refused.

@@ -9,13 +9,13 @@ import torch
 from mmengine.logging import HistoryBuffer
 from torch import nn
 
+from ..algebra.exact import exact_product
 from ..algebra.keys import find_chains, is_nonlinear
 from ..algebra.model import expansions
+from ..builtin_types import to_builtin
 from ..errors import ExpandError
+from ..settings.values import encode
 from . import format_1, stored_chains
-from .builtin_types import to_builtin
-from .config_values import encode
-from .products import exact_product
 
 FORMAT = 2
 KEY = 'expand_mm'
@@ -45,8 +45,7 @@ def complete(checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[st
     state = checkpoint['state_dict']
     for prefix, keys in find_chains(state).items():
         if not is_nonlinear(keys[0]):
-            factors = [state[key].cpu() for key in keys]
-            state[prefix + 'weight'] = exact_product(factors).to(factors[0].dtype)
+            state[prefix + 'weight'] = exact_product([state[key].cpu() for key in keys])
     checkpoint['chains'] = stored_chains.store(model, state)
     record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': encode(plain_config)}
     checkpoint['meta'] = {**checkpoint['meta'], KEY: record}

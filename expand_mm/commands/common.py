@@ -15,13 +15,13 @@ from mmengine.device import get_device
 from mmengine.registry import DATASETS, RUNNERS, init_default_scope
 from mmengine.runner import Runner
 
+from ..checkpoint.trained import described_by
 from ..data import datasets
 from ..data.checking import check_data, leaves
 from ..data.files import IMAGE_ENDINGS, walk
-from ..engine.config_keys import refuse_ignored_keys, top_level_settings
-from ..engine.trained import described_by
-from ..engine.typos import refuse_typos
 from ..errors import ExpandError
+from ..settings.keys import refuse_ignored_keys, top_level_settings
+from ..settings.typos import refuse_typos
 
 
 def positive_int(text: str) -> int:

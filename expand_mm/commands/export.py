@@ -18,10 +18,10 @@ from mmengine.registry import DATASETS
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..comparison.metrics import choose_metrics, in_points
-from ..engine.class_scores import without_prefix
-from ..engine.plain_model import load_plain_model
 from ..errors import ExpandError
 from ..files import atomic
+from ..metrics.class_scores import without_prefix
+from ..models.plain import load_plain_model
 from ..tables import format_table
 from .common import add_model_arguments, build_runner, images_in, require_export_extra, test_pipeline, trained_config
 

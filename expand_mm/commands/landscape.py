@@ -14,8 +14,8 @@ from mmengine.runner import Runner
 
 from ..analysis.landscape import coordinates, loss_surface, plot_surfaces
 from ..analysis.probing import private_randomness, random_batches
-from ..engine.plain_model import load_plain_model
 from ..errors import ExpandError
+from ..models.plain import load_plain_model
 from .common import add_config_arguments, enter_scope, load_config, positive_int
 
 MAX_GRID = 201

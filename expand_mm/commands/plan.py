@@ -8,8 +8,8 @@ from mmengine.config import ConfigDict
 from mmengine.registry import MODELS
 
 from ..algebra.plan import make_plan
-from ..engine.config_keys import plain_config, split_model_config, top_level_settings
 from ..errors import ExpandError
+from ..settings.keys import plain_config, split_model_config, top_level_settings
 from .common import add_config_arguments as add_arguments
 from .common import enter_scope, load_config
 

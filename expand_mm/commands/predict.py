@@ -19,10 +19,10 @@ from rich.progress import track
 from ..data.checking import leaves
 from ..data.files import image_size
 from ..data.findings import Findings
-from ..engine.config_keys import plain_config
-from ..engine.plain_model import load_plain_model
 from ..errors import ExpandError
 from ..files import atomic, write_text
+from ..models.plain import load_plain_model
+from ..settings.keys import plain_config
 from .common import add_model_arguments, images_in, trained_config
 
 

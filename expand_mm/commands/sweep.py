@@ -11,8 +11,8 @@ import logging
 import warnings
 from pathlib import Path
 
-from ..algebra.options import parse_options, suggest
-from ..errors import ExpandError
+from ..errors import ExpandError, suggest
+from ..settings.options import parse_options
 from ..stock import installed_libraries
 from ..sweep.family import Verdict, check_family
 from ..sweep.stock_models import families

@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..engine.class_scores import without_prefix
 from ..files import atomic
+from ..metrics.class_scores import without_prefix
 from .metrics import in_points
 from .runs import Run
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..checkpoint.config_values import as_dict, encode
-from ..engine.config_keys import PLUGIN, imports_of
+from ..settings.keys import PLUGIN, imports_of
+from ..settings.values import as_dict, encode
 
 # What a data folder may hold besides data, if it is a project's root.
 NOT_DATA = ('work_dirs', '__pycache__')

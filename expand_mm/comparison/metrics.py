@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..engine.class_scores import without_prefix
 from ..errors import ExpandError
+from ..metrics.class_scores import without_prefix
 
 HEADLINES = ('mAP', 'bbox_mAP', 'segm_mAP', 'mIoU', 'mDice', 'mFscore')
 COMPANIONS = ('mRecall', 'mPrecision')

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
-from ..engine.class_scores import without_prefix
-from ..engine.config_keys import type_name
+from ..metrics.class_scores import without_prefix
+from ..settings.keys import type_name
 from ..tables import format_table
 from .metrics import HEADLINES, direction, in_points
 from .runs import Run

@@ -22,10 +22,10 @@ from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
 from ..algebra.layer import Nonlinear
-from ..engine.config_keys import plain_config
 from ..engine.hook import ExpandHook
 from ..engine.merged_models import MERGED_NAME
 from ..files import write_text
+from ..settings.keys import plain_config
 
 CURVE_POINTS = 50
 # Far more steps in a row than a loss scaler skips while it finds its scale.

@@ -11,10 +11,10 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
-from ..algebra.options import parse_options
-from ..checkpoint import config_values
-from ..engine.config_keys import plain_config, split_model_config, top_level_settings, type_name
 from ..errors import ExpandError
+from ..settings import values as config_values
+from ..settings.keys import plain_config, split_model_config, top_level_settings, type_name
+from ..settings.options import parse_options
 from .inputs import Fingerprints
 from .runs import Run
 

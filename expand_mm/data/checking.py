@@ -9,8 +9,8 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import DATASETS, TRANSFORMS
 
-from ..engine.config_keys import plain_config, type_name
 from ..errors import ExpandError
+from ..settings.keys import plain_config, type_name
 from . import coco, masks, voc
 from .datasets import reader_of
 from .findings import Findings

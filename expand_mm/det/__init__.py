@@ -1,1 +1,1 @@
-"""Detection parts. Only `metric` imports mmdet, and only when a config asks for it."""
+"""Detector parts that mmdet lacks. Stored configs may name these modules, so they do not move."""

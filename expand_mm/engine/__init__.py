@@ -1,1 +1,1 @@
-"""The MMEngine side: config keys, the Runner, hooks and model builders."""
+"""The Runner: where the plugin enters it, its hooks, and its work directory."""

@@ -16,7 +16,7 @@ from ..algebra.layer import Expanded, Nonlinear, expansion_of
 from ..algebra.stepping import parameters_of
 from ..checkpoint import training
 from ..errors import ExpandError
-from .config_keys import plain_config
+from ..settings.keys import plain_config
 from .merged_models import MERGED_NAME, write_merged
 
 

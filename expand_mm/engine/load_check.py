@@ -12,7 +12,7 @@ from mmengine.runner import BaseLoop, Runner
 from ..algebra.keys import find_chains, is_nonlinear
 from ..algebra.layer import Nonlinear, cannot_merge
 from ..checkpoint import format_1, training
-from ..checkpoint.merging import state_of
+from ..checkpoint.weights import state_of
 from ..errors import ExpandError
 from .hook import bare_model, optimizers_of
 

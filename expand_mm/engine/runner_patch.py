@@ -14,22 +14,22 @@ import torch
 from mmengine.runner import FlexibleRunner, Runner
 from torch import nn
 
-from ..algebra.reinit import guard_init_weights, is_ours
 from ..checkpoint.reading import allow_mmengine_types
 from ..data import datasets
+from ..data.image_cache import with_cache
+from ..distillation.distiller import is_distilled
+from ..metrics.class_scores import never_average
+from ..metrics.evaluators import with_precision_recall
+from ..models.layout import lay_out, match_state_to_parameters
+from ..models.reinit import guard_init_weights, is_ours
+from ..models.wrapper import build_expanded
 from ..patching import around
+from ..settings.keys import flag, import_plugin, refuse_ignored_keys, top_level_settings
+from ..settings.typos import refuse_typos
 from . import work_dir
-from .class_scores import never_average
-from .config_keys import flag, import_plugin, refuse_ignored_keys, top_level_settings
-from .distiller import is_distilled
-from .evaluators import with_precision_recall
 from .hook import ExpandHook, optimizers_of
-from .image_cache import with_cache
-from .layout import lay_out, match_state_to_parameters
 from .load_check import LoadCheck
 from .merged_models import SetAsideMerged
-from .typos import refuse_typos
-from .wrapper import build_expanded
 
 
 def _build_model(original: Callable[..., Any], runner: Runner, model: Any) -> nn.Module:

@@ -10,8 +10,8 @@ import torch
 from mmcv.transforms import Compose
 from PIL import Image
 
-from ..engine.config_keys import type_name
 from ..errors import ExpandError
+from ..settings.keys import type_name
 from .runtime import Session, read_rgb
 
 # Rounding can flip a close call between two classes or two boxes, and nothing more.

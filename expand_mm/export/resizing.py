@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from mmengine.registry import TRANSFORMS
 from torch import Tensor, nn
 
-from ..engine.config_keys import type_name
 from ..errors import ExpandError
+from ..settings.keys import type_name
 
 NO_EFFECT = ('LoadAnnotations', 'MaskValues', 'PackDetInputs', 'PackSegInputs')
 

@@ -16,8 +16,8 @@ from mmengine.registry import MODELS
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData, PixelData
 
-from ..engine.config_keys import plain_config
 from ..errors import ExpandError
+from ..settings.keys import plain_config
 
 
 class Session:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..checkpoint.config_text import literal
+from ..settings.text import literal
 from ..stock import our_config
 from . import recipe
 from .labels import Labels

@@ -12,9 +12,10 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ..algebra.compose import compose
-from ..algebra.model import expansions, factors, merge
+from ..algebra.model import expansions, factors
 from ..analysis.probing import private_randomness, training_loss
-from ..engine.wrapper import ExpandWrapper
+from ..models.expanding import merge
+from ..models.wrapper import ExpandWrapper
 
 WEIGHT_TOLERANCE = 1e-5
 OUTPUT_TOLERANCE = 1e-3

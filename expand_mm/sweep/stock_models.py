@@ -12,7 +12,7 @@ import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.structures import InstanceData, PixelData
 
-from ..engine.config_keys import type_name
+from ..settings.keys import type_name
 from ..stock import stock_path
 
 SIZE = 128

@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import expand_mm
-from expand_mm.checkpoint import products
+from expand_mm.algebra import exact as products
 
 TIGHT = dict(rtol=1e-9, atol=1e-9)
 schemes = st.sampled_from(['CK', 'CL'])

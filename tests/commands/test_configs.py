@@ -14,7 +14,7 @@ from mmengine.registry import MODELS, TRANSFORMS, init_default_scope
 from PIL import Image
 from runs import CK, ROOT, cli, config, python, weights, write
 
-from expand_mm.engine.config_keys import plain_config
+from expand_mm.settings.keys import plain_config
 
 EXPANDED = sorted(ROOT.glob('configs/*/*_ck.py'))
 SERIAL = ('batch_size=2', 'num_workers=0', 'persistent_workers=False')

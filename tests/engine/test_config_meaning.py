@@ -8,9 +8,9 @@ from mmengine.runner import FlexibleRunner, Runner
 from runs import CK, ROOT, cli, config, python, train, weights
 
 from expand_mm import ExpandError
-from expand_mm.checkpoint.config_text import config_text
-from expand_mm.checkpoint.config_values import as_dict, encode
-from expand_mm.engine.typos import refuse_typos
+from expand_mm.settings.text import config_text
+from expand_mm.settings.typos import refuse_typos
+from expand_mm.settings.values import as_dict, encode
 
 
 @pytest.mark.parametrize(

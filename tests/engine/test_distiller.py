@@ -7,7 +7,7 @@ from runs import CK, EMA, config, runner, started, train, weights, write
 from torch.testing import assert_close
 
 from expand_mm import ExpandError
-from expand_mm.engine.distiller import teacher_of
+from expand_mm.distillation.distiller import teacher_of
 from expand_mm.sweep.stock_models import random_batch
 
 WIDER = dict(

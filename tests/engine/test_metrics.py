@@ -7,9 +7,9 @@ import pytest
 import torch
 from runs import config, train
 
-from expand_mm.det.metric import CocoPrecisionRecall, VOCPrecisionRecall
-from expand_mm.engine.class_scores import distinct_names
-from expand_mm.seg.metric import IoUPrecisionRecall
+from expand_mm.metrics.class_scores import distinct_names
+from expand_mm.metrics.detection import CocoPrecisionRecall, VOCPrecisionRecall
+from expand_mm.metrics.segmentation import IoUPrecisionRecall
 
 LEFT, RIGHT, ELSEWHERE = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
 

@@ -7,9 +7,10 @@ import difflib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..algebra.options import TYPES, Options
+from ..algebra.options import Options
 from ..errors import ExpandError
-from .config_keys import OPTIONAL_KEYS
+from .keys import OPTIONAL_KEYS
+from .options import TYPES
 
 OPTIONS = {field.name for field in dataclasses.fields(Options)} | {'_scope_', '_delete_'}
 # One slip in 'expand' scores 0.83 or more, and 'expansion' or 'expand_ratio' 0.67.

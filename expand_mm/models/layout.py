@@ -14,7 +14,7 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from torch import nn
 
-from .config_keys import flag
+from ..settings.keys import flag
 
 
 def takes_channels_last(model: nn.Module, cfg: Config) -> bool:

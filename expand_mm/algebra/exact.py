@@ -1,4 +1,4 @@
-"""Float64 products of stored factors, and their check against the chain, in little memory."""
+"""The float64 merge of a chain, and its check against the chain, in little memory."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..algebra.compose import compose, groups_of, run_chain
+from .compose import compose, groups_of, layout_of, run_chain
 
 PIECE_NUMEL = 2**18
 PROBES = 2
@@ -23,13 +23,13 @@ def product_shape(factors: Sequence[Tensor]) -> tuple[int, ...]:
 
 @torch.no_grad()
 def exact_product(factors: Sequence[Tensor]) -> Tensor:
-    """The product in float64, built in tiles so that no intermediate is much larger than a piece."""
+    """The product, summed in float64 and rounded once. In tiles, no intermediate is much larger than a piece."""
     total = factors[0].new_zeros(product_shape(factors), dtype=torch.float64)
     rows = max(1, PIECE_NUMEL // total[0].numel()) if groups_of(factors) == 1 else len(total)
     for *inner, last in _pieces(factors):
         for tile, outputs in zip(total.split(rows), last.split(rows)):
             tile += compose([*inner, outputs])
-    return total
+    return total.to(factors[0].dtype, memory_format=layout_of(factors), copy=True)
 
 
 def error_against_chain(weight: Tensor, factors: Sequence[Tensor]) -> float:

@@ -11,7 +11,7 @@ import torch
 from mmengine.config import Config
 from mmengine.config.lazy import LazyAttr, LazyObject
 
-from .builtin_types import to_builtin
+from ..builtin_types import to_builtin
 
 # A value that has no literal is `{TAG: kind, 'of': arguments}`. These are part of the checkpoint format.
 TAG = '__expand_mm__'

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from .compose import compose
-from .layer import Expanded, compact, expansion_of, start
-from .schemes import Expansion
+from ..algebra.compose import compose
+from ..algebra.layer import Expanded, compact, expansion_of, start
+from ..algebra.schemes import Expansion
 
 
 def guard_init_weights(model: nn.Module) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ExpandError
-from .config_values import BUILDERS, TAG
+from .values import BUILDERS, TAG
 
 WIDTH = 100
 

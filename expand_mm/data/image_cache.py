@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from mmengine.dataset import Compose
 
-from .config_keys import type_name
+from ..settings.keys import type_name
 
 # Transforms that give the same result every time.
 REPEATABLE = ('LoadImageFromFile', 'LoadAnnotations', 'MaskValues', 'Resize')

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from mmdet.evaluation import CocoMetric, VOCMetric, eval_map
 
-from ..engine.class_scores import distinct_names, report
+from .class_scores import distinct_names, report
 
 
 class VOCPrecisionRecall(VOCMetric):

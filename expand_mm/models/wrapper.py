@@ -8,9 +8,9 @@ from typing import Any
 from mmengine.registry import MODELS
 from torch import nn
 
-from ..algebra.model import apply_settings
 from ..algebra.plan import Plan, Setting
-from .config_keys import split_model_config
+from ..settings.keys import split_model_config
+from .expanding import apply_settings
 
 
 def build_expanded(

@@ -8,11 +8,11 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..checkpoint.builtin_types import to_builtin
-from ..checkpoint.config_text import config_text
-from ..checkpoint.reading import read_checkpoint
-from ..checkpoint.training import record_of
+from ..builtin_types import to_builtin
 from ..errors import ExpandError
+from ..settings.text import config_text
+from .reading import read_checkpoint
+from .training import record_of
 
 
 def described_by(path: Path, config: Config | None = None) -> tuple[Config, dict[str, Any]]:

@@ -11,9 +11,9 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ..errors import ExpandError
-from .distill_losses import LOSSES, default_loss
-from .plain_model import load_plain_model
-from .wrapper import build_expanded, hand_on
+from ..models.plain import load_plain_model
+from ..models.wrapper import build_expanded, hand_on
+from .losses import LOSSES, default_loss
 
 
 @MODELS.register_module()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from mmseg.evaluation import IoUMetric
 
-from ..engine.class_scores import distinct_names, report
+from .class_scores import distinct_names, report
 
 
 class IoUPrecisionRecall(IoUMetric):

@@ -10,9 +10,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..algebra.options import suggest
-from ..errors import ExpandError
-from .config_keys import type_name
+from ..errors import ExpandError, suggest
+from ..settings.keys import type_name
 
 
 def with_precision_recall(evaluator: Any, cfg: Config) -> Any:
@@ -35,11 +34,11 @@ def _swap(metric: Any, options: dict[str, Any]) -> Any:
     if isinstance(metric, (list, tuple)):
         return [_swap(each, options) for each in metric]
     if type_name(metric) in ('VOCMetric', 'CocoMetric'):
-        from ..det.metric import CocoPrecisionRecall, VOCPrecisionRecall
+        from .detection import CocoPrecisionRecall, VOCPrecisionRecall
 
         return {**metric, **options, 'type': VOCPrecisionRecall if 'VOC' in type_name(metric) else CocoPrecisionRecall}
     if type_name(metric) == 'IoUMetric':
-        from ..seg.metric import IoUPrecisionRecall
+        from .segmentation import IoUPrecisionRecall
 
         return {**metric, 'type': IoUPrecisionRecall}
     if isinstance(metric, Mapping) and 'metrics' in metric:

@@ -12,11 +12,11 @@ from mmengine.registry import MODELS
 from torch import Tensor
 
 from ..algebra.keys import find_chains
-from ..checkpoint.merging import merge_state, state_of
 from ..checkpoint.reading import read_checkpoint
 from ..checkpoint.stored_chains import factors_of, stored_in
+from ..checkpoint.weights import merge_state, state_of
 from ..errors import ExpandError
-from .config_keys import plain_config
+from ..settings.keys import plain_config
 from .layout import lay_out
 from .wrapper import hand_on
 

@@ -10,10 +10,10 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import MODELS
 
-from ..algebra.options import parse_options
 from ..algebra.plan import Setting
-from ..checkpoint.config_values import as_dict
 from ..errors import ExpandError
+from .options import parse_options
+from .values import as_dict
 
 PLUGIN = 'expand_mm'
 # Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.

@@ -1,0 +1,1 @@
+"""Training a student against a frozen teacher."""

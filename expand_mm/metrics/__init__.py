@@ -1,0 +1,1 @@
+"""Recall, precision and per-class scores beside the stock metrics."""

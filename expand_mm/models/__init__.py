@@ -1,0 +1,1 @@
+"""Building, initialising and loading whole models."""

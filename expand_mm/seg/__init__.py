@@ -1,1 +1,0 @@
-"""Segmentation parts. They import mmseg, and only when a config asks for them."""

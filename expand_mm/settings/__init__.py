@@ -1,0 +1,1 @@
+"""The plugin's keys in an MMEngine config, and a config as data and as text."""
