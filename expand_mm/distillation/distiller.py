@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from mmengine.config import Config
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
+from ..algebra.compose import without_autocast
 from ..errors import ExpandError
 from ..models.plain import load_plain_model
 from ..models.wrapper import build_expanded, hand_on
-from .losses import LOSSES, default_loss
+from .losses import LOSSES
 
 
 @MODELS.register_module()
@@ -32,11 +34,11 @@ def Distiller(
     checkpoints never see the teacher, and hooks and patterns written for the student keep working.
 
     Args:
-        student: A segmentor's or dense detector's config, expanded or not.
+        student: A segmentor's or detector's config, expanded or not.
         teacher_config: The teacher's config file.
         teacher_checkpoint: Its weights: a plain, merged or expanded file.
-        loss: ``'soft_label'`` for segmentors; ``'feature'`` (the default) or ``'logit'`` for detectors.
-        weight: The factor on the loss.
+        loss: ``'feature'``, the default; ``'soft_label'`` for segmentors, or ``'logit'`` for dense detectors.
+        weight: The length of the teacher's gradient, over that of the student's own losses.
         temperature: Softens both models' logits. The feature loss has no use for it.
         data_preprocessor: Handed on to a student config that has none.
     """
@@ -52,7 +54,7 @@ def Distiller(
     teacher, _ = load_plain_model(Config.fromfile(teacher_config), Path(teacher_checkpoint).expanduser())
     teacher.requires_grad_(False).eval()
     _check_same_inputs(model, teacher)
-    _Lesson(teacher, loss or default_loss(model), weight, temperature).attach(model)
+    _Lesson(teacher, loss or 'feature', weight, temperature).attach(model)
     return model
 
 
@@ -76,7 +78,10 @@ def _check_same_inputs(student: Any, teacher: Any) -> None:
 
 
 class _Lesson:
-    """Forward hooks that record the student's outputs in a loss pass, and compare them with the teacher's."""
+    """Forward hooks that record the student's outputs in a loss pass, and steer the gradients that reach them.
+
+    A model's own loss may be a mean over pixels or a sum over anchors, so no fixed factor on a second loss suits all.
+    """
 
     def __init__(self, teacher: nn.Module, loss: str, weight: float, temperature: float) -> None:
         self.teacher, self.loss, self.weight, self.temperature = teacher, LOSSES[loss], weight, temperature
@@ -104,9 +109,24 @@ class _Lesson:
         if next(self.teacher.parameters()).device != inputs.device:
             self.teacher.to(inputs.device)
         with torch.no_grad():
-            targets = self.loss.teach(self.teacher, inputs)
-        loss = self.loss.compare(self.loss.select(student, outputs[-1]), targets, self.temperature)
-        return {**losses, 'loss_distill': self.weight * loss}
+            targets = self.loss.select(self.teacher, self.loss.maps(self.loss.teach(self.teacher, inputs)))
+        maps = self.loss.maps(outputs[-1])
+        copies = [each.detach().float().requires_grad_(each.requires_grad) for each in maps]
+        with without_autocast(inputs.device):
+            loss = self.loss.compare(self.loss.select(student, copies), targets, self.temperature)
+            if loss.requires_grad:
+                loss.backward()
+        for each, copy in zip(maps, copies):
+            if copy.grad is not None:
+                each.register_hook(functools.partial(steer, pull=copy.grad, weight=self.weight))
+        return {**losses, 'loss_distill': loss.detach()}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Lesson:
         return self  # EMA's copy of the student needs no copy of the teacher.
+
+
+def steer(own: Tensor, pull: Tensor, weight: float) -> Tensor:
+    """Turn a gradient towards the teacher's, counted as ``weight`` times as long, and keep its length."""
+    length = own.float().norm()
+    mixed = own + pull * (weight * length / pull.norm()).nan_to_num(0, 0)
+    return (mixed * (length / mixed.norm()).nan_to_num(1, 1)).to(own.dtype)

@@ -7,7 +7,8 @@ from runs import CK, EMA, config, runner, started, train, weights, write
 from torch.testing import assert_close
 
 from expand_mm import ExpandError
-from expand_mm.distillation.distiller import teacher_of
+from expand_mm.distillation.distiller import steer, teacher_of
+from expand_mm.distillation.losses import LOSSES
 from expand_mm.sweep.stock_models import random_batch
 
 WIDER = dict(
@@ -16,7 +17,7 @@ WIDER = dict(
         model__backbone__base_channels=12, model__decode_head__in_channels=12, model__decode_head__channels=12
     ),
 )
-CASES = [('segmentor', None), ('detector', None), ('detector', 'logit')]
+CASES = [('segmentor', None), ('segmentor', 'soft_label'), ('detector', None), ('detector', 'logit')]
 
 
 @pytest.fixture(scope='module')
@@ -65,7 +66,7 @@ def test_a_student_that_equals_its_teacher_has_no_loss(task, loss, teachers, dat
     cfg = config(task, data, load_from=teachers[task]['teacher_checkpoint'], **WIDER[task])
     model = started(distilled(cfg, teachers[task], loss=loss), tmp_path).eval()
     batch = model.data_preprocessor(random_batch(cfg.default_scope), True)
-    assert abs(model(**batch, mode='loss')['loss_distill']) < 1e-5
+    assert abs(model(**batch, mode='loss')['loss_distill']) < (1e-5 if loss else 0.01)
 
 
 def test_unfit_teachers_are_errors(teachers, data, tmp_path):
@@ -77,7 +78,35 @@ def test_unfit_teachers_are_errors(teachers, data, tmp_path):
         ({}, dict(loss='logit'), 'needs a dense detector'),
         ({}, dict(temperature=0), 'temperature'),
         (dict(model__data_preprocessor__std=[1, 1, 1]), {}, 'differ in std'),
-        (dict(model__decode_head__num_classes=20), {}, 'same classes'),
+        (dict(model__decode_head__num_classes=20), dict(loss='soft_label'), 'same classes'),
     ]:
         with pytest.raises(ExpandError, match=message):
             train(distilled(config('segmentor', data, **overrides), good, **options), tmp_path)
+
+
+@pytest.mark.parametrize('scale', [1e-6, 1, 1e6])
+@pytest.mark.parametrize('weight', [0, 1, 3])
+def test_the_teacher_turns_a_gradient_by_its_weight_and_leaves_its_length(scale, weight):
+    own, pull = torch.tensor([2.0 * scale, 0]), torch.tensor([0, 5.0])
+    assert_close(steer(own, pull, weight) / scale, 2 * torch.tensor([1.0, weight]) / (1 + weight**2) ** 0.5)
+    assert_close(steer(own, 0 * pull, weight), own)
+    assert not steer(0 * own, pull, weight).any()
+    assert not steer(own / 0, pull, weight).isfinite().all()  # AMP must still see its overflow.
+
+
+def test_features_match_through_any_1x1_conv_and_at_the_nearest_size():
+    ours = [torch.randn(4, 6, size, size) for size in (16, 4)]
+    theirs = [torch.randn(4, 3, 64, 64), *(torch.nn.Conv2d(6, 9, 1)(each) for each in reversed(ours))]
+    assert LOSSES['feature'].compare(ours, theirs, 1) < 1e-3
+    assert LOSSES['feature'].compare(ours, [torch.randn_like(each) for each in theirs], 1) > 0.8
+
+
+def test_a_large_task_loss_does_not_drown_the_teacher(teachers, data, tmp_path):
+    def direction(loss_weight, weight):
+        head = dict(model__decode_head__loss_decode=dict(type='CrossEntropyLoss', loss_weight=loss_weight))
+        model = started(distilled(config('segmentor', data, **head), teachers['segmentor'], weight=weight), tmp_path)
+        losses = model(**model.data_preprocessor(random_batch('mmseg'), True), mode='loss')
+        model.parse_losses(losses)[0].backward()
+        return torch.nn.functional.normalize(next(model.parameters()).grad.flatten(), dim=0)
+
+    assert direction(1, 1) @ direction(1000, 1) > 0.999 > direction(1, 1) @ direction(1, 0)
