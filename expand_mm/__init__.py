@@ -16,6 +16,7 @@ stepping.install()
 if find_spec('mmengine'):  # The algebra works without it.
     from .analysis.confusion import GradientConfusionHook
     from .analysis.label_noise import CorruptLabels
+    from .cls.mobilenet import MobileNetV1
     from .data.masks import MaskValues
     from .det.yolo_lite import YOLOLite
     from .distillation.distiller import Distiller
@@ -31,5 +32,6 @@ if find_spec('mmengine'):  # The algebra works without it.
         'ExpandWrapper',
         'GradientConfusionHook',
         'MaskValues',
+        'MobileNetV1',
         'YOLOLite',
     ]

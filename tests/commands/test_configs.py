@@ -24,6 +24,7 @@ SERIAL = ('batch_size=2', 'num_workers=0', 'persistent_workers=False')
 def test_each_variant_is_its_base_and_one_key(path, capsys):
     base = Config.fromfile(str(path).replace('_ck.py', '.py')).to_dict()
     assert Config.fromfile(path).to_dict() == dict(base, expand=CK)
+    pytest.importorskip(base['default_scope'])
     cli('plan', path)
     assert 'CK r=4' in capsys.readouterr().out
 

@@ -1,0 +1,3 @@
+_base_ = 'mobilenet.py'
+
+expand = dict(type='CK', r=4)

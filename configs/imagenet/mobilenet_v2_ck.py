@@ -1,0 +1,3 @@
+_base_ = 'mobilenet_v2.py'
+
+expand = dict(type='CK', r=4)

@@ -1,0 +1,1 @@
+"""Classifier parts that mmpretrain lacks."""
