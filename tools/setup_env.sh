@@ -6,14 +6,15 @@ cd "$(dirname "$0")/.."
 
 folder=$1
 case $folder in /*) ;; *) folder=$PWD/$folder ;; esac
-conda=
-if [ "${2:-auto}" = auto ]; then
-  conda=$(command -v micromamba || command -v mamba || command -v conda || true)
-fi
+case ${2:-auto} in
+  auto) conda=$(command -v micromamba || command -v mamba || command -v conda || true) ;;
+  pip) conda= ;;
+  *) echo "The stack must be auto or pip; got $2." >&2 && exit 2 ;;
+esac
 
 # The stamp is written last and describes this script, so an interrupted, moved or outdated set-up starts again.
 stamp=$folder/.expand_mm_ready
-recipe="$(cat tools/setup_env.sh pyproject.toml setup.py | cksum) $folder"
+recipe="$(cat tools/setup_env.sh tools/hide_gpus.py pyproject.toml setup.py | cksum) $folder"
 if [ "$(cat "$stamp" 2>/dev/null)" = "$recipe" ]; then
   exit 0
 fi
@@ -21,6 +22,21 @@ claim=$folder.expand_mm
 if [ -e "$folder" ] && [ ! -e "$claim" ]; then
   echo "$folder exists and this script did not make it. Move it away, or install into it as the README says." >&2
   exit 1
+fi
+python=${PYTHON:-python3}
+if [ -z "$conda" ]; then
+  version=$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  case $version in
+    3.10 | 3.11) ;;
+    *)
+      echo "The pip set-up needs Python 3.10 or 3.11, and $python is $version. Name another in PYTHON, or install micromamba." >&2
+      exit 1
+      ;;
+  esac
+  if ! command -v "${CXX:-c++}" > /dev/null; then
+    echo "The pip set-up compiles mmcv, and finds no ${CXX:-c++}. Install a C++ compiler, or micromamba." >&2
+    exit 1
+  fi
 fi
 touch "$claim"
 rm -rf "$folder"
@@ -33,14 +49,17 @@ if [ -n "$conda" ]; then
   pins+=('numpy<2')
   onnx=onnx==1.17.0
   "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-    python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' mmengine=0.10.7 pip "${pins[@]}"
-  "${pip[@]}" "${pins[@]}" opencv-python-headless
+    python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' 'torchvision=0.16.*=cpu*' mmengine=0.10.7 pip "${pins[@]}"
+  "${pip[@]}" "${pins[@]}" opencv-python-headless mmpretrain==1.2.0
 else
-  echo "Building mmcv from source with pip: about 15 minutes on 2 cores. It needs a C++ compiler and Python 3.10 or 3.11."
-  "${PYTHON:-python3}" -m venv "$folder"
+  echo "Building mmcv from source with pip: about 15 minutes on 2 cores."
+  "$python" -m venv "$folder"
   "${pip[@]}" "${pins[@]}" torch==2.13.0 ninja wheel mmengine==0.10.7
-  # A cached wheel may have been built against another torch.
-  PATH=$folder/bin:$PATH "${pip[@]}" "${pins[@]}" --no-build-isolation --no-cache-dir mmcv==2.1.0
+  "$folder/bin/python" tools/hide_gpus.py
+  # A cached wheel may have been built against another torch. Debug information only slows the build.
+  flags='-O2 -g0 -DNDEBUG'
+  PATH=$folder/bin:$PATH CFLAGS=${CFLAGS:-$flags} CXXFLAGS=${CXXFLAGS:-$flags} \
+    "${pip[@]}" "${pins[@]}" --no-build-isolation --no-cache-dir mmcv==2.1.0
   # mmengine asks for the OpenCV that needs a desktop's libraries.
   "$folder/bin/python" -m pip uninstall --quiet --yes opencv-python
   "${pip[@]}" "${pins[@]}" opencv-python-headless
