@@ -9,7 +9,7 @@ import contextlib
 import pickle
 import types
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
+from mmengine.runner import checkpoint as mmengine_checkpoint
 
 from ..errors import ExpandError, machine_fault
 
@@ -100,14 +101,25 @@ def _history_method(owner: Any, name: str) -> Any:
     return getattr(HistoryBuffer, name)
 
 
-def allow_mmengine_types() -> contextlib.AbstractContextManager[Any]:
-    """Let torch's safe loader, the default from 2.6 on, accept what MMEngine itself saves."""
+@contextlib.contextmanager
+def allow_mmengine_types() -> Iterator[None]:
+    """Let torch's safe loader, the default from 2.6 on, accept what MMEngine itself saves, and nothing else."""
+    with contextlib.ExitStack() as stack:
+        if torch.__version__ >= '2.6':
+            stack.enter_context(_allow_list())
+            # onedl-mmengine's loader would run the code in any file that the safe one refuses.
+            if lenient := getattr(mmengine_checkpoint, '_safe_torch_load', None):
+                stack.callback(setattr, mmengine_checkpoint, '_safe_torch_load', lenient)
+                mmengine_checkpoint._safe_torch_load = torch.load
+        yield
+
+
+def _allow_list() -> contextlib.AbstractContextManager[Any]:
     serialization: Any = torch.serialization
-    if torch.__version__ < '2.6':
-        return contextlib.nullcontext()
     allowed = [
         HistoryBuffer,
         ConfigDict,
+        slice,
         *((_history_method, f'{module}.getattr') for module in ('builtins', '__builtin__')),
         *((builder, path) for path, builder in _NUMPY.items()),
         *{type(np.dtype(code)) for code in '?bhilqBHILQefdU'},

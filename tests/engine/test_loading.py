@@ -1,5 +1,6 @@
 """``load_from`` and resume."""
 
+import os
 import pickle
 from pathlib import Path
 
@@ -152,3 +153,21 @@ def test_allowing_mmengines_types_does_not_allow_getattr(tmp_path):
     with allow_mmengine_types(), pytest.raises(pickle.UnpicklingError):
         torch.load(tmp_path / 'x.pth')
     assert set(torch.serialization.get_safe_globals()) == before
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.skipif(torch.__version__ < '2.6', reason='MMEngine loads any pickle on older torch')
+@pytest.mark.parametrize('way', ['load_from', 'Pretrained'])
+def test_a_runner_runs_no_code_from_a_checkpoint(way, data, tmp_path):
+    torch.save(dict(state_dict={}, meta=MakesAFolder(tmp_path / 'ran')), path := str(tmp_path / 'x.pth'))
+    ways = dict(load_from=dict(load_from=path), Pretrained=dict(model__init_cfg=dict(type=way, checkpoint=path)))
+    with pytest.raises(pickle.UnpicklingError):
+        started(config('segmentor', data, expand=CK, **ways[way]), tmp_path)
+    assert not (tmp_path / 'ran').exists()
