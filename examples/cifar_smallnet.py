@@ -73,7 +73,7 @@ def main() -> None:
 
     torch.manual_seed(args.seed)
     device = 'cuda' if torch.cuda.is_available() else 'cpu'
-    model = small_net(classes).to(device, memory_format=torch.channels_last)
+    model = small_net(classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if args.type != 'plain':
         expand_mm.expand(model, args.type, r=4, init=args.init)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)

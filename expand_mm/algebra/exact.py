@@ -29,7 +29,7 @@ def exact_product(factors: Sequence[Tensor]) -> Tensor:
     for *inner, last in _pieces(factors):
         for tile, outputs in zip(total.split(rows), last.split(rows)):
             tile += compose([*inner, outputs])
-    return total.to(factors[0].dtype, memory_format=layout_of(factors), copy=True)
+    return torch.empty_like(total, dtype=factors[0].dtype, memory_format=layout_of(factors)).copy_(total)
 
 
 def error_against_chain(weight: Tensor, factors: Sequence[Tensor]) -> float:
