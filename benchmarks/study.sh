@@ -20,7 +20,13 @@ case $study in
   controls)
     options=(--expand CK init=paper --expand CK init=paper merge_at_start=True --expand CK r=0.5 init=paper)
     ;;
-  distill) options=(--variant distilled "configs/${name}_distill.py") ;;
+  paper) options=(--expand CL init=paper --expand CK init=paper) ;;
+  rates) options=(--expand CK r=1 init=paper --expand CK r=2 init=paper --expand CK r=8 init=paper --expand CK r=1) ;;
+  distill)
+    taught=benchmarks/configs/${name}_distill
+    "${PYTHON:-python}" tools/train.py "configs/${name%_short}_ck.py" --work-dir "$folder/teacher" --cfg-options randomness.seed=0
+    options=(--expand CK --variant distilled "$taught.py" --variant 'distilled, CK' "${taught}_ck.py")
+    ;;
   *) echo "unknown study: $study" >&2 && exit 2 ;;
 esac
 "${PYTHON:-python}" tools/compare.py "$config" "${@:3}" --threads 1 --work-dir "$folder" "${options[@]}"

@@ -39,11 +39,16 @@ def train(config: Path, options: list[str], share: float, work_dir: Path) -> tup
     return seconds, scores[choose_metrics(scores, None)[0]]
 
 
+def optimizer(kind: str, lr: float, *more: str) -> list[str]:
+    options = ('_delete_=True', f'type={kind}', f'lr={lr}', 'weight_decay=0.05', *more)
+    return [f'optim_wrapper.optimizer.{option}' for option in options]
+
+
 def plot(rows: list[list[str]], path: Path) -> None:
     configs = list(dict.fromkeys(row[0] for row in rows))
     figure = Figure(figsize=(4.5 * len(configs), 3.4), layout='constrained')
     for axes, config in zip(figure.subplots(1, len(configs), squeeze=False)[0], configs):
-        for arm in ('plain', 'CK', 'Muon'):
+        for arm in dict.fromkeys(row[1] for row in rows):
             points = sorted((float(row[3]), float(row[4])) for row in rows if row[:2] == [config, arm])
             axes.plot(*zip(*points), marker='o', label=arm)
             if arm == 'plain':
@@ -57,14 +62,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('config', help='a plain config, such as voc_small/resnet')
     parser.add_argument('--shares', nargs='+', type=float, default=[1 / 6, 1 / 4, 1 / 3, 1 / 2], help='of the schedule')
+    parser.add_argument('--other-shares', nargs='+', type=float, help='for the arms with another optimizer')
     parser.add_argument('--muon-lr', type=float, default=0.01)
+    parser.add_argument('--adamw-lr', type=float, default=0.01)
     parser.add_argument('--table', type=Path, default=Path('work_dirs/time_to_score.csv'))
     args = parser.parse_args()
-    muon = ('_delete_=True', 'type=Muon', f'lr={args.muon_lr}')
-    arms = {'plain': [], 'CK': ['expand.type=CK'], 'Muon': [f'optim_wrapper.optimizer.{option}' for option in muon]}
+    others = args.other_shares or args.shares
+    arms = {
+        'plain': ([], [1]),
+        'CK': (['expand.type=CK'], args.shares),
+        'CK with AdamW': (['expand.type=CK', *optimizer('AdamW', args.adamw_lr, 'foreach=True')], others),
+        'Muon': (optimizer('Muon', args.muon_lr), others),
+    }
     config, goal, rows = ROOT / f'configs/{args.config}.py', 0.0, []
-    for arm, options in arms.items():
-        for share in [1] if arm == 'plain' else sorted(args.shares):
+    for arm, (options, shares) in arms.items():
+        for share in sorted(shares):
             seconds, score = train(config, options, share, Path('work_dirs/time_to_score', args.config, arm))
             rows.append([args.config, arm, f'{share:.3g}', f'{seconds:.1f}', f'{score:.2f}'])
             print(*rows[-1], flush=True)

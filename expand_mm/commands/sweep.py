@@ -1,4 +1,4 @@
-"""Expand one model of each family that mmdet and mmseg ship, and check its start, its gradients and its merge."""
+"""Expand one model of each family that mmdet and mmseg ship, and check its start, its steps and its merge."""
 
 from __future__ import annotations
 

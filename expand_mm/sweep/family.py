@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
     """What the checks found.
 
     ``status`` is 'passed', 'refused' or 'FAILED'; 'partly checked' if the plain model builds but takes
-    no step on the sweep's batch, so that only the start and the merged keys are checked; or 'not built'.
+    no step on the sweep's batch, so that no step is checked; or 'not built'.
     """
 
     family: str
@@ -56,15 +56,15 @@ class _Attempt:
     def __init__(self, library: str, path: Path, narrow: bool, size: int) -> None:
         self.path, self.narrow, self.obstacle = path, narrow, ''
         self.plain: Any = None
+        self.reached: set[str] = set()
         try:
             cfg = Config.fromfile(path)
-            self.batch = random_batch(library, size, masks="'with_mask': True" in str(cfg.get('train_dataloader')))
+            batch = random_batch(library, size, masks="'with_mask': True" in str(cfg.get('train_dataloader')))
             self.config = small_model_config(cfg, narrow, size)
             self.plain = checks.build(self.config)
             self.start = copy.deepcopy(self.plain.state_dict())
             checks.wake(self.plain)
-            self.awake = copy.deepcopy(self.plain.state_dict())
-            self.reached = checks.layers_with_gradient(self.plain, self.batch)
+            self.reached = checks.layers_with_gradient(self.plain, batch)
             self.obstacle = '' if self.reached else 'no finite gradient'
         except Exception as error:
             self.obstacle = _one_line(error)
@@ -84,16 +84,11 @@ class _Attempt:
 
     def _check(self, setting: Mapping[str, Any]) -> tuple[str, str]:
         model = checks.build(self.config, setting)
-        checks.check_start(self.start, model)
-        model.load_state_dict(self.awake)
         layers = expansions(model).keys()
+        checks.check(self.plain, self.start, model, self.reached)
         if self.obstacle:
-            checks.check_merge(self.plain, model, batch=None)
             return 'partly checked', f'the plain model takes no step: {self.obstacle}'
-        checks.check_gradients(model, self.batch, self.reached & layers)
-        checks.check_step(model, self.reached)
-        checks.check_merge(self.plain, model, self.batch)
-        return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(self.reached & layers)}, as when plain'
+        return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(self.reached & layers)}'
 
 
 def _best(attempts: list[_Attempt]) -> _Attempt:

@@ -1,0 +1,3 @@
+_base_ = 'resnet_distill.py'
+
+expand = dict(type='CK', r=4)
