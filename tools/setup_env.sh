@@ -52,7 +52,7 @@ if [ -n "$conda" ]; then
     python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' 'torchvision=0.16.*=cpu*' mmengine=0.10.7 pip "${pins[@]}"
   "${pip[@]}" "${pins[@]}" opencv-python-headless mmpretrain==1.2.0
 else
-  echo "Building mmcv from source with pip: about 15 minutes on 2 cores."
+  echo "Building mmcv from source with pip: about 15 minutes of processor time."
   "$python" -m venv "$folder"
   "${pip[@]}" "${pins[@]}" torch==2.13.0 ninja wheel mmengine==0.10.7
   "$folder/bin/python" tools/hide_gpus.py
