@@ -33,9 +33,11 @@ class Preparation(nn.Module):
         self.mean, self.std = (
             getattr(preprocessor, name, torch.tensor(rest)) for name, rest in (('mean', 0), ('std', 1))
         )
-        test_cfg = getattr(preprocessor, 'test_cfg', None) or {}
-        self.divisor = getattr(preprocessor, 'pad_size_divisor', None) or test_cfg.get('size_divisor') or 1
-        self.at_least = test_cfg.get('size') or (0, 0)
+        # A segmentor's other padding is for training alone.
+        padding = (
+            getattr(preprocessor, 'test_cfg', {'size_divisor': getattr(preprocessor, 'pad_size_divisor', 1)}) or {}
+        )
+        self.divisor, self.at_least = padding.get('size_divisor') or 1, padding.get('size') or (0, 0)
         self.pad_value = getattr(preprocessor, 'pad_value', getattr(preprocessor, 'pad_val', 0))
 
     def canvas(self) -> tuple[int, int] | None:
