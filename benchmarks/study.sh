@@ -21,7 +21,6 @@ case $study in
     options=(--expand CK init=paper --expand CK init=paper merge_at_start=True --expand CK r=0.5 init=paper)
     ;;
   paper) options=(--expand CL init=paper --expand CK init=paper) ;;
-  rates) options=(--expand CK r=1 init=paper --expand CK r=2 init=paper --expand CK r=8 init=paper --expand CK r=1) ;;
   distill)
     taught=benchmarks/configs/${name}_distill
     "${PYTHON:-python}" tools/train.py "configs/${name%_short}_ck.py" --work-dir "$folder/teacher" --cfg-options randomness.seed=0
