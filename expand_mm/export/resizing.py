@@ -33,10 +33,10 @@ class Preparation(nn.Module):
         self.mean, self.std = (
             getattr(preprocessor, name, torch.tensor(rest)) for name, rest in (('mean', 0), ('std', 1))
         )
-        # A segmentor's other padding is for training alone.
-        padding = (
-            getattr(preprocessor, 'test_cfg', {'size_divisor': getattr(preprocessor, 'pad_size_divisor', 1)}) or {}
-        )
+        if hasattr(preprocessor, 'test_cfg'):  # A segmentor's other padding is for training alone.
+            padding = preprocessor.test_cfg or {}
+        else:
+            padding = {'size_divisor': getattr(preprocessor, 'pad_size_divisor', 1)}
         self.divisor, self.at_least = padding.get('size_divisor') or 1, padding.get('size') or (0, 0)
         self.pad_value = getattr(preprocessor, 'pad_value', getattr(preprocessor, 'pad_val', 0))
 
