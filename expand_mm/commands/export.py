@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
     print(f'\nWrote {target} ({name}). Parity in FP32: {verdict}.')
     size = f'{sum(parameter.numel() for parameter in model.parameters()):,} parameters'
     print(f'{size}, {counter.get_total_flops() / 1e9:.3g} GFLOPs at {inputs.shape[3]}x{inputs.shape[2]}')
-    print(f'Latency is for a {image.shape[1]}x{image.shape[0]} image on {torch.get_num_threads()} CPU threads.\n')
+    print(f'Latency is for a {image.shape[1]}x{image.shape[0]} image on the CPU. Threads: {torch.get_num_threads()}.\n')
     print(format_table([list(rows[0]), *(list(row.values()) for row in rows)]))
 
 

@@ -52,16 +52,16 @@ def run(args: argparse.Namespace) -> None:
         name.parent.mkdir(parents=True, exist_ok=True)
         (sample,) = inferencer.forward(next(_batches(inferencer, path)))
         if 'pred_sem_seg' in sample:
-            (picture,) = inferencer.visualize([str(path)], [sample], return_vis=True, opacity=0.5, with_labels=False)
+            picture = _draw(inferencer, path, sample, opacity=0.5, with_labels=False)
             labels = sample.pred_sem_seg.data[0].cpu().numpy()
             mask = Image.fromarray(labels.astype(np.uint8 if len(meta['classes']) <= 256 else np.uint16))
             if mask.mode == 'L':  # The values stay labels, and a viewer shows them in colour.
                 mask.putpalette(np.uint8(meta['palette']).tobytes())
             _save(mask, Path(f'{name}.png'), 'PNG')
         else:
-            (picture,) = inferencer.visualize([str(path)], [sample], return_vis=True, pred_score_thr=args.score_thr)
+            picture = _draw(inferencer, path, sample, pred_score_thr=args.score_thr)
             write_text(Path(f'{name}.json'), _boxes(sample.pred_instances, meta['classes'], args.score_thr))
-        _save(Image.fromarray(picture), Path(f'{name}.jpg'), 'JPEG')
+        _save(picture, Path(f'{name}.jpg'), 'JPEG')
     print(f'Wrote a picture and the predictions for {len(paths)} images in {args.out}')
 
 
@@ -86,6 +86,13 @@ def _inferencer(cfg: Config, meta: dict[str, Any], checkpoint: Path) -> Any:
 def _batches(inferencer: Any, path: Path) -> Any:
     """mmdet's inferencer pairs each batch with its inputs, and mmseg's does not."""
     return (batch[1] if isinstance(batch, (tuple, list)) else batch for batch in inferencer.preprocess([str(path)]))
+
+
+def _draw(inferencer: Any, path: Path, sample: Any, **style: Any) -> Image.Image:
+    with warnings.catch_warnings():
+        warnings.filterwarnings('ignore', '.* is out of bounds')  # A box may well reach over the image's edge.
+        (picture,) = inferencer.visualize([str(path)], [sample], return_vis=True, **style)
+    return Image.fromarray(picture)
 
 
 def _boxes(found: Any, classes: Any, threshold: float) -> str:

@@ -84,6 +84,7 @@ def test_refusals(job, tmp_path):
             cli(*arguments)
 
 
+@pytest.mark.filterwarnings('error:.* is out of bounds')
 def test_predictions_are_the_stock_apis_and_land_in_the_folder_given(job, tmp_path):
     cli('predict', job.checkpoint, job.images, '--out', tmp_path, '--score-thr', 0.1)
     images = sorted(job.images.rglob('*.*g'))
