@@ -29,11 +29,16 @@ class Options:
 
     @property
     def fitted(self) -> bool:
-        return self.init == 'preserve' and self.act_cfg is None
+        return is_fitted(self.init, self.act_cfg)
 
     @property
     def takes_linear(self) -> bool:
         return self.type.endswith('FC')
+
+
+def is_fitted(init: str, act_cfg: Mapping[str, Any] | None) -> bool:
+    """Whether the chain lives beside the optimizer. Otherwise its factors replace the layer's weight."""
+    return init == 'preserve' and act_cfg is None
 
 
 def build_activation(act_cfg: Mapping[str, Any]) -> nn.Module:

@@ -8,6 +8,8 @@ from typing import Any
 
 from torch import nn
 
+from .options import is_fitted
+
 Kernel = tuple[int, int]
 # The side of the patches that a fitted CK chain takes, from the rate that is its square.
 PATCH = 2
@@ -83,8 +85,7 @@ class Expansion:
 
     @property
     def fitted(self) -> bool:
-        """Whether the chain lives beside the optimizer. Otherwise its factors replace the layer's weight."""
-        return self.init == 'preserve' and self.act_cfg is None
+        return is_fitted(self.init, self.act_cfg)
 
     @property
     def numel(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
+from ..data.checking import wrapped
 from ..errors import ExpandError
 from ..settings import values as config_values
 from ..settings.keys import plain_config, split_model_config, top_level_settings, type_name
@@ -111,5 +112,5 @@ def _pipelines(dataset: dict[str, Any]) -> Iterator[list[Any]]:
     if 'pipeline' in dataset:
         dataset['pipeline'] = list(dataset['pipeline'])
         yield dataset['pipeline']
-    for inner in dataset.get('datasets', [dataset['dataset']] if 'dataset' in dataset else []):
+    for inner in wrapped(dataset):
         yield from _pipelines(inner)

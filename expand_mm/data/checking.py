@@ -16,12 +16,16 @@ from .datasets import reader_of
 from .findings import Findings
 
 
+def wrapped(dataset: Any) -> Sequence[Any]:
+    """The configs of the data sets that this one wraps directly."""
+    return dataset.get('datasets', [dataset['dataset']] if 'dataset' in dataset else [])
+
+
 def leaves(dataset: Any) -> Iterator[Any]:
     """The configs of the data sets that read files, inside any wrappers."""
-    inner = dataset.get('datasets', [dataset['dataset']] if 'dataset' in dataset else [])
-    for each in inner:
+    for each in wrapped(dataset):
         yield from leaves(each)
-    if not inner:
+    if not wrapped(dataset):
         yield dataset
 
 
