@@ -14,9 +14,11 @@ from mmengine.registry import MODELS, TRANSFORMS, init_default_scope
 from PIL import Image
 from runs import CK, ROOT, cli, config, python, weights, write
 
+from expand_mm.data.checking import leaves
 from expand_mm.settings.keys import plain_config
 
 EXPANDED = sorted(ROOT.glob('configs/*/*_ck.py'))
+STUDIES = sorted(ROOT.glob('benchmarks/configs/*/*.py'))
 SERIAL = ('batch_size=2', 'num_workers=0', 'persistent_workers=False')
 
 
@@ -27,6 +29,15 @@ def test_each_variant_is_its_base_and_one_key(path, capsys):
     pytest.importorskip(base['default_scope'])
     cli('plan', path)
     assert 'CK r=4' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize('path', STUDIES, ids=lambda path: f'{path.parent.name}/{path.stem}')
+def test_each_study_config_names_a_shipped_data_set_and_teacher(path):
+    cfg = Config.fromfile(path)
+    loaders = [cfg[f'{split}_dataloader'] for split in ('train', 'val', 'test')]
+    (root,) = {leaf.data_root for loader in loaders for leaf in leaves(loader.dataset)}
+    assert f'| `{root}` |' in (ROOT / 'docs/configs.md').read_text()
+    assert cfg.model.type != 'Distiller' or (ROOT / cfg.model.teacher_config).is_file()
 
 
 def test_yolo_lite_has_its_published_size_and_keeps_the_plugin_in_its_plain_config():
