@@ -7,7 +7,7 @@ from .algebra.model import factors
 from .errors import ExpandError
 from .models.expanding import expand, merge
 
-__version__ = '0.3.0'
+__version__ = '0.3.1'
 __all__ = ['ExpandError', 'expand', 'factors', 'merge']
 
 loading.install()

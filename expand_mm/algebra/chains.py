@@ -86,7 +86,7 @@ class Chains:
             self._learn(gradients, loss_scale, overflow)
         for stack, gradient, gains in zip(self.stacks, gradients, self.gains.view(-1, 1, 1, 1).split(self.sizes)):
             mains = stack.as_main_factors(stack.state['main'].clone())
-            of_mains = stack.as_main_factors(stack.frames.gradient(gradient * gains))
+            of_mains = stack.as_main_factors(stack.frames.taper(stack.frames.gradient(gradient * gains)))
             for weight, main, of_main in zip(stack.weights, mains, of_mains):
                 own = weight.grad
                 self.shown.append((weight, weight.data, own))

@@ -39,7 +39,7 @@ def sample(frames: Frames, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     white_inputs = squared.mix_inputs(frames.patches(unit))
     rows = frames.input_rows(white_outputs), frames.output_rows(white_inputs)
     inputs, outputs = (_unit_diagonal(each.mT @ each) for each in rows)
-    return inputs, outputs, norms(squared.mix_outputs(frames.overlap(white_inputs)))
+    return inputs, outputs, norms(squared.mix_outputs(frames.overlap(frames.taper(white_inputs))))
 
 
 def fit(covariance: Tensor, samples: Tensor) -> Tensor:

@@ -63,6 +63,12 @@ class Frames:
         """The main factors' gradient: the transpose of ``product``."""
         return self.mix_inputs(self.patches(self.mix_outputs(of_weights)))
 
+    def taper(self, of_main: Tensor) -> Tensor:
+        """Weigh the main factors' gradient by how near each tap is to the centre."""
+        if not self.chain.tapered:
+            return of_main
+        return of_main * _window(self.chain.kernels[1], of_main.dtype, of_main.device)
+
     def solve(self, weights: Tensor) -> Tensor:
         """Main factors whose product is ``weights``."""
         inverse = Frames(self.chain, *(torch.linalg.inv_ex(frame).inverse for frame in (self.inputs, self.outputs)))
@@ -85,6 +91,15 @@ def _cuts(patch: Kernel, main: Kernel, dtype: torch.dtype, device: torch.device)
     cuts = taps.unfold(1, main[0], 1).unfold(2, main[1], 1).flatten(1)
     # Adam moves every entry alike, so the main factor's extra entries must not lengthen the product's step.
     return cuts * math.sqrt(len(cuts) / cuts.shape[1])
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _window(main: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A triangle along each axis, with a mean of one."""
+    ramps = [torch.arange(1, size + 1, dtype=dtype, device=device) for size in main]
+    window = torch.outer(*(ramp.minimum(ramp.flip(0)) for ramp in ramps)).flatten()
+    return window / window.mean()
 
 
 def as_stack(tensors: list[Tensor], dtype: torch.dtype) -> Tensor:

@@ -259,10 +259,11 @@ def test_unused_layers_dead_channels_and_zero_weights():
 
 
 @pytest.mark.parametrize('scale', [1e-2, 1e4], ids=['as plain', 'capped'])
-def test_first_step_has_the_plain_length_up_to_the_cap_and_follows_lr_mult(scale):
+@pytest.mark.parametrize('kernel', [3, 7])
+def test_first_step_has_the_plain_length_up_to_the_cap_and_follows_lr_mult(scale, kernel):
     def length(multiplier):
         torch.manual_seed(0)
-        layer = expand(nn.Conv2d(8, 8, 3))
+        layer = expand(nn.Conv2d(8, 8, kernel))
         start, groups = layer.weight.detach().clone(), [dict(params=layer.weight, lr=0.1 * multiplier)]
         (scale * layer(torch.randn(4, 8, 8, 8)).square().mean()).backward()
         optim.SGD(groups, lr=0.1).step()
