@@ -120,7 +120,7 @@ def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float, fitted: bool 
         rows, columns = (min(size, PATCH if scheme == 'CK' else 1) for size in kernel)
         kernels = ((rows, columns), (kernel[0] - rows + 1, kernel[1] - columns + 1), (1, 1))
         # A strided kernel may tile the image, as a patch embedding does, so its rim counts as much as its centre.
-        tapered = scheme == 'CK' and max(kernels[1]) > PATCH and layer.stride == (1, 1)
+        tapered = scheme == 'CK' and max(kernel) > 3 and layer.stride == (1, 1)
         return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups, tapered)
     if scheme != 'CK':
         kernels = ((1, 1), kernel, (1, 1))

@@ -14,7 +14,7 @@ from ..algebra.model import expansions
 from ..algebra.schemes import Chain
 from ..errors import ExpandError
 
-# The fields of a chain that its product depends on. They are part of the file format.
+# The fields of a chain that the file format holds. `tapered` bears on training alone.
 SHAPE = ('scheme', 'r', 'widths', 'kernels', 'groups')
 
 
