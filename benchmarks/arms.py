@@ -19,6 +19,7 @@ from expand_mm.stock import our_config, stock_path
 from expand_mm.sweep.checks import build
 from expand_mm.sweep.stock_models import random_batch, small_model_config
 
+from .kernels import count_kernels
 from .muon import Muon
 
 
@@ -75,12 +76,26 @@ class Arm:
 
     def step(self, number: int | None = None) -> tuple[float, float]:
         """The seconds of a whole step and of its update. ``number`` decides whether chains sample and refit."""
-        for chains in chains_of(self.wrapper.optimizer) if number is not None else ():
-            chains.step = number or 0
+        self._set_step(number)
         batch, start = copy.deepcopy(self.batch), self._clock()
         with torch.autocast(self.device, torch.bfloat16, enabled=self.amp):
             self.model.train_step(batch, self.wrapper)
         return self._clock() - start, self.update_seconds
+
+    def update_kernels(self, number: int | None = None) -> int:
+        """The kernels that the optimizer's step would launch on a GPU, where torch's own take many tensors at once."""
+        optimizer = self.wrapper.optimizer
+        for group in optimizer.param_groups:
+            group['foreach'] = True
+            for parameter in group['params']:
+                parameter.grad = torch.ones_like(parameter)
+        self._set_step(number)
+        return count_kernels(optimizer.step)
+
+    def _set_step(self, number: int | None) -> None:
+        if number is not None:
+            for chains in chains_of(self.wrapper.optimizer):
+                chains.step = number
 
     def state_bytes(self) -> int:
         """What the optimizer and the chains hold between steps."""

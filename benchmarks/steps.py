@@ -19,7 +19,10 @@ from expand_mm.tables import format_table
 
 from .arms import WORKLOADS, Arm, Workload
 
-HEADER = ['model', 'plain step', 'CK', 'Muon', "CK's update alone", "Muon's update alone", 'added memory']
+HEADER = [
+    *('model', 'plain step', 'CK', 'Muon', "CK's update alone", "Muon's update alone"),
+    *('added memory', "CK's added kernels", "Muon's added kernels"),
+]
 
 
 def measure(load: Workload, device: str, amp: bool, rounds: int) -> list[str]:
@@ -37,7 +40,9 @@ def measure(load: Workload, device: str, amp: bool, rounds: int) -> list[str]:
         for name in order.sample(list(turns), len(turns)):
             took[name].append(turns[name]())
     median = {name: np.median(seconds, axis=0) for name, seconds in took.items()}
-    ours = np.average([median[str(kind)] for kind in kinds], axis=0, weights=list(map(len, kinds.values())))
+    shares = list(map(len, kinds.values()))
+    ours = np.average([median[str(kind)] for kind in kinds], axis=0, weights=shares)
+    kernels = np.average([chain.update_kernels(numbers[-1]) for numbers in kinds.values()], weights=shares)
     step, update = median['plain']
     weights = sum(chain.model.get_submodule(name).weight.nbytes for name in expansions(chain.model))
     return [
@@ -46,6 +51,7 @@ def measure(load: Workload, device: str, amp: bool, rounds: int) -> list[str]:
         *(f'{arm[0] / step:.2f}' for arm in (ours, median['muon'])),
         *(f'{1 + (arm[1] - update) / step:.2f}' for arm in (ours, median['muon'])),
         f'{(chain.state_bytes() - plain.state_bytes()) / weights:.1f}',
+        *(f'{count - plain.update_kernels():.0f}' for count in (kernels, muon.update_kernels())),
     ]
 
 

@@ -2,15 +2,16 @@
 
 from importlib.util import find_spec
 
-from .algebra import loading, stepping
+from .algebra import loading, saved, stepping
 from .algebra.model import factors
 from .errors import ExpandError
 from .models.expanding import expand, merge
 
-__version__ = '0.3.1'
+__version__ = '0.4.0'
 __all__ = ['ExpandError', 'expand', 'factors', 'merge']
 
 loading.install()
+saved.install()
 stepping.install()
 
 if find_spec('mmengine'):  # The algebra works without it.

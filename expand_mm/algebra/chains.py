@@ -1,150 +1,218 @@
-"""The fitted chains of the weights that one optimizer holds on one device. Layers of one shape work as a stack."""
+"""The fitted chains of the weights that one optimizer holds on one device.
+
+On a GPU, a step costs by its count of kernels. So only the matrix products run once for each stack. All else runs once
+for all layers, in torch's multi-tensor kernels.
+"""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
-from . import fitting, marks
-from .frames import Frames, as_stack
+from . import fitting, groups, marks, moves
+from .frames import Frames
+from .saved import Entry, entry_for
 from .schemes import Chain
+from .stack import Stack, gather
 
-# The entry of `optimizer.state[weight]` that holds the chain. It and the names in it are part of the file format.
-KEY = 'expand_mm'
-MATRICES = ('main', 'input_frame', 'output_frame', 'input_covariance', 'output_covariance')
-PACE = ('reference', 'mean', 'peak', 'response', 'steps', 'samples')
 # Stacking saves calls, which matters only for small layers. This bounds a stack's intermediate results.
 STACK_NUMEL = 2**20
 
 
-class Stack:
-    def __init__(self, chain: Chain, weights: list[Tensor], saved: list[dict[str, Any]]) -> None:
-        self.weights, self.dtype = weights, torch.promote_types(weights[0].dtype, torch.float32)
-        self.state = {name: self.gather(saved, name) for name in MATRICES}
-        self.frames = Frames(chain, self.state['input_frame'], self.state['output_frame'])
+@dataclass(frozen=True)
+class Shown:
+    """What ``Chains.hide`` needs to know of ``Chains.show``."""
 
-    def gather(self, saved: list[dict[str, Any]], name: str) -> Tensor:
-        return torch.stack([entry[name].to(self.weights[0].device, self.dtype) for entry in saved])
-
-    def gradients(self) -> Tensor:
-        return as_stack([torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights], self.dtype)
-
-    def refit(self) -> None:
-        """The weights stay as they are. Solving for the main factors also takes in any outside change to them."""
-        for side in ('input', 'output'):
-            frame = self.state[f'{side}_frame']
-            fitted = fitting.fit(self.state[f'{side}_covariance'], self.state['samples'])
-            frame.copy_(fitted.where(fitting.norms(fitted).isfinite().view(-1, 1, 1, 1), frame))
-        self.state['main'].copy_(self.frames.solve(as_stack(self.weights, self.dtype)))
-
-    def sample(self, gradients: Tensor, lengths: Tensor, valid: Tensor) -> None:
-        count = self.state['samples'].add_(valid)
-        inputs, outputs, response = fitting.sample(self.frames, gradients / lengths.view(-1, 1, 1, 1))
-        fitting.average(self.state['input_covariance'], inputs, count, valid)
-        fitting.average(self.state['output_covariance'], outputs, count, valid)
-        fitting.average(self.state['response'], response, count, valid, fitting.RESPONSE_DECAY)
-
-    def as_main_factors(self, stack: Tensor) -> Sequence[Tensor]:
-        return stack.to(self.weights[0].dtype).contiguous().view(-1, *self.frames.chain.shapes[1]).unbind()
+    data: list[Tensor]  # each weight's own values
+    grads: list[Tensor | None]  # and its own gradient
+    gradients: list[Tensor]  # a copy of those gradients, in stacks
+    main_gradients: list[Tensor]  # what the optimizer was given, in stacks
+    before: list[Tensor]  # the main factors that it was given, in stacks
 
 
 class Chains:
     """Between ``show`` and ``hide``, each weight's Parameter holds its main factor and that factor's gradient."""
 
-    def __init__(self, optimizer: Any, chain_of: dict[Tensor, Chain]) -> None:
-        saved = {w: optimizer.state.get(w, {}).get(KEY) or _start(chain, w) for w, chain in chain_of.items()}
+    def __init__(self, optimizer: Optimizer, chain_of: Mapping[Tensor, Chain]) -> None:
+        saved = {weight: entry_for(optimizer, weight, chain) for weight, chain in chain_of.items()}
         self.step = max(entry['step'] for entry in saved.values())
-        self.base_rate = next((e['base_rate'] for e in saved.values() if 'base_rate' in e), _base_rate(optimizer))
-        alike = collections.defaultdict(list)
-        for weight, chain in chain_of.items():
-            alike[chain].append(weight)
-        self.stacks = []
-        for chain, weights in alike.items():
-            count = max(1, STACK_NUMEL // chain.weight_numel)
-            for part in (weights[start : start + count] for start in range(0, len(weights), count)):
-                self.stacks.append(Stack(chain, part, [saved[weight] for weight in part]))
+        self.base_rate = max(entry['base_rate'] for entry in saved.values())
+        self.stacks = [Stack(chain, part, [saved[weight] for weight in part]) for chain, part in _alike(chain_of)]
         self.sizes = [len(stack.weights) for stack in self.stacks]
-        ordered = [saved[weight] for stack in self.stacks for weight in stack.weights]
-        self.pace = {name: self.stacks[0].gather(ordered, name) for name in PACE}
-        self.gains = self.pace['response'].reciprocal()
-        self.entries: dict[Tensor, dict[str, Any]] = {}  # views of the stacks
-        for number, stack in enumerate(self.stacks):
-            stack.state.update((name, values.split(self.sizes)[number]) for name, values in self.pace.items())
-            for index, weight in enumerate(stack.weights):
-                self.entries[weight] = {name: values[index] for name, values in stack.state.items()}
-                marks.follow(weight, self.entries[weight])
-                _conform(optimizer.state.get(weight, {}), weight, stack)
-        self.shown: list[tuple[Tensor, Tensor, Tensor | None]] = []
+        self.weights = [weight for stack in self.stacks for weight in stack.weights]
+        self.pace = _gather_pace([saved[weight] for weight in self.weights], self.weights[0])
+        self.samples = gather([saved[weight]['samples'] for weight in self.weights], self.weights[0])
+        self.gains = torch.ones_like(self.pace.mean)  # the latest factor on each main factor's gradient
+        self.entries = dict(zip(self.weights, self._views()))
+        self.shown: Shown | None = None
+        for stack in self.stacks:
+            for weight in stack.weights:
+                marks.follow(weight, self.entries[weight]['input_frame'])
+                _conform(optimizer.state.get(weight, {}), weight, stack.chain)
 
-    def show(self, learn: bool, loss_scale: Tensor | None, overflow: Tensor | None) -> None:
-        gradients = [stack.gradients() for stack in self.stacks]
-        if learn:
-            self._learn(gradients, loss_scale, overflow)
-        for stack, gradient, gains in zip(self.stacks, gradients, self.gains.view(-1, 1, 1, 1).split(self.sizes)):
-            mains = stack.as_main_factors(stack.state['main'].clone())
-            of_mains = stack.as_main_factors(stack.frames.taper(stack.frames.gradient(gradient * gains)))
-            for weight, main, of_main in zip(stack.weights, mains, of_mains):
-                own = weight.grad
-                self.shown.append((weight, weight.data, own))
-                weight.data = main
-                weight.grad = None if own is None else of_main
+    def show(self, optimizer: Optimizer, learn: bool) -> None:
+        """Hand the main factors over. With ``learn``, the gradients also go into the frames and the pace."""
+        grads = [weight.grad for weight in self.weights]
+        gradients = self._stacked(grads)
+        whitened = self._learn(optimizer, gradients) if learn else self._whiten(gradients)
+        main_gradients = []
+        for stack, rows, gains in zip(self.stacks, whitened, self.gains.view(-1, 1, 1, 1, 1).split(self.sizes)):
+            unscaled = stack.frames.as_mains(rows)
+            main_gradients.append(stack.empty_mains())
+            torch.mul(unscaled, gains, out=main_gradients[-1].view(unscaled.shape))
+        mains = [stack.empty_mains() for stack in self.stacks]
+        before = [stack.mains for stack in self.stacks]
+        torch._foreach_copy_(mains, before)
+        dtype = self.weights[0].dtype
+        if dtype != mains[0].dtype:  # The move is measured from what the optimizer saw.
+            mains = [stack.to(dtype) for stack in mains]
+            before = [stack.to(before[0].dtype) for stack in mains]
+        self.shown = Shown([weight.data for weight in self.weights], grads, gradients, main_gradients, before)
+        given = _layers(stack.to(dtype) for stack in main_gradients)
+        for weight, main, grad, main_gradient in zip(self.weights, _layers(mains), grads, given):
+            weight.data = main
+            weight.grad = None if grad is None else main_gradient
 
-    def hide(self) -> None:
-        """Give the Parameters their weights back, moved as the optimizer has moved the main factors."""
-        shown, self.shown, moved = self.shown, [], {}
-        for weight, data, gradient in shown:
-            moved[weight], weight.data = weight.data, data
-            weight.grad = None if weight.grad is None else gradient  # A step may end with `zero_grad`.
-        for stack in self.stacks if len(moved) == len(self.entries) else ():
-            main, new = stack.state['main'], as_stack([moved.pop(weight) for weight in stack.weights], stack.dtype)
-            change = stack.frames.product(new - main.to(stack.weights[0].dtype))
-            main.copy_(new)
-            torch._foreach_add_(stack.weights, change.view(-1, *stack.weights[0].shape).unbind())
+    def hide(self, optimizer: Optimizer, whole_step: bool) -> None:
+        """Give the Parameters their weights back, moved as the optimizer has moved the main factors.
 
-    def _learn(self, gradients: list[Tensor], loss_scale: Tensor | None, overflow: Tensor | None) -> None:
-        raw = torch.cat([fitting.norms(gradient) for gradient in gradients])
-        valid = (raw > 0) & (raw < torch.inf)
-        if overflow is not None:
-            valid &= overflow.to(raw.device) == 0
+        Args:
+            optimizer: The optimizer that has moved them.
+            whole_step: Whether the move is all of a step. The parts of a line search must add up, and stay as they are.
+        """
+        shown = self.shown
+        if shown is None:
+            return
+        self.shown = None
+        after = [weight.data for weight in self.weights]
+        for weight, data, grad in zip(self.weights, shown.data, shown.grads):
+            zeroed = weight.grad is None  # A step may end with `zero_grad`.
+            weight.data = data
+            weight.grad = None if zeroed else grad
+        steps = [stack.empty_mains() for stack in self.stacks]
+        torch._foreach_copy_(_layers(steps), after)
+        del after
+        torch._foreach_sub_(steps, shown.before)
+        if whole_step:
+            self._look_ahead(optimizer, steps, shown)
+            steps = moves.orthogonalise(steps, [stack.chain.output_block for stack in self.stacks])
+        torch._foreach_add_([stack.mains for stack in self.stacks], steps)
+        changes = [stack.in_weight_layout(stack.frames.product(step)) for stack, step in zip(self.stacks, steps)]
+        # The frames mix entries. One whose own gradient is zero may be pruned or frozen, and must stay.
+        masks = shown.gradients
+        torch._foreach_sign_(masks)
+        torch._foreach_abs_(masks)
+        torch._foreach_mul_(changes, masks)
+        torch._foreach_add_(self.weights, _layers(changes))
+
+    def _stacked(self, grads: list[Tensor | None]) -> list[Tensor]:
+        """A copy of the weights' gradients, in which a missing one is zero."""
+        gradients = [stack.empty_weights() for stack in self.stacks]
+        sources = [torch.zeros_like(weight) if grad is None else grad for weight, grad in zip(self.weights, grads)]
+        torch._foreach_copy_(_layers(gradients), sources)
+        return gradients
+
+    def _whiten(self, gradients: list[Tensor], sample_weights: Sequence[Tensor] = ()) -> list[Tensor]:
+        """The gradients' patches through the input frames. With weights, the patches are sampled on the way."""
+        whitened = []
+        for index, (stack, gradient) in enumerate(zip(self.stacks, gradients)):
+            rows = stack.frames.patch_rows(gradient)
+            if sample_weights:
+                stack.sample(rows, sample_weights[index])
+            whitened.append(rows @ stack.frames.inputs)
+        return whitened
+
+    def _learn(self, optimizer: Optimizer, gradients: list[Tensor]) -> list[Tensor]:
+        """Take the gradients into the frames, the pace and the gains, and whiten them."""
+        scaled_lengths = _lengths(gradients)
+        valid = (scaled_lengths > 0) & (scaled_lengths < torch.inf)
+        lengths = scaled_lengths
+        # AMP leaves unscaling and skipping to a fused optimizer, through these two attributes.
+        if (overflow := getattr(optimizer, 'found_inf', None)) is not None:
+            valid &= overflow.to(valid.device) == 0
+        if (loss_scale := getattr(optimizer, 'grad_scale', None)) is not None:
+            lengths = lengths / loss_scale.to(lengths.device)
+
         refits, samples = fitting.schedule(self.step)
-        for stack, *parts in zip(self.stacks, gradients, raw.split(self.sizes), valid.split(self.sizes)):
-            if refits:
-                stack.refit()
-            if samples:
-                stack.sample(*parts)
-        lengths = raw if loss_scale is None else raw / loss_scale.to(raw.device)
-        fitting.average(self.pace['mean'], lengths, self.pace['steps'].add_(valid), valid)
-        self.gains = fitting.gains(self.pace, lengths, self.base_rate)
+        if refits:
+            for stack, counts in zip(self.stacks, self.samples.split(self.sizes)):
+                stack.refit(counts)
+        sample_weights: Sequence[Tensor] = ()
+        if samples:
+            self.samples.add_(valid)
+            sample_weights = fitting.weight_of(self.samples, valid).split(self.sizes)
+        whitened = self._whiten(gradients, sample_weights)
+
+        self.base_rate = max(self.base_rate, groups.rate_in_force(optimizer, self.entries))
+        self.pace.observe(lengths, valid)
+        gains = self.pace.boosts(lengths, self.step, self.base_rate) * scaled_lengths / _lengths(whitened)
+        self.gains = gains.nan_to_num(1, 1, 1)
         self.step += 1
+        return whitened
+
+    def _look_ahead(self, optimizer: Optimizer, steps: list[Tensor], shown: Shown) -> None:
+        balls = groups.heavy_balls(optimizer)
+        chosen = [i for i, weight in enumerate(self.weights) if weight in balls and shown.grads[i] is not None]
+        if not chosen:
+            return
+        layers = map(_layers, (steps, shown.before, shown.main_gradients))
+        own_steps, mains, gradients = ([each[index] for index in chosen] for each in layers)
+        moves.look_ahead(own_steps, mains, gradients, [balls[self.weights[index]] for index in chosen])
+        if (overflow := getattr(optimizer, 'found_inf', None)) is not None:  # Fused SGD may have skipped the step.
+            skipped = overflow.to(steps[0].device) != 0
+            for step in steps:
+                step.masked_fill_(skipped, 0)
+
+    def _views(self) -> Iterator[Entry]:
+        """Each layer's part of the state, for the optimizer to save."""
+        tensors = {
+            'main': _layers(stack.mains for stack in self.stacks),
+            'input_frame': _layers(stack.frames.inputs for stack in self.stacks),
+            'input_covariance': _layers(stack.covariances for stack in self.stacks),
+            'samples': self.samples,
+            **vars(self.pace),
+        }
+        for index in range(len(self.weights)):
+            yield cast(Entry, {name: values[index] for name, values in tensors.items()})
 
 
-def _start(chain: Chain, weight: Tensor) -> dict[str, Any]:
-    frames = Frames.identity(chain, weight)
-    weights = as_stack([weight], frames.inputs.dtype)
-    matrices = [frames.solve(weights), *[frames.inputs, frames.outputs] * 2]
-    pace = dict.fromkeys(PACE, torch.zeros(())) | {
-        'reference': fitting.reference(weights)[0],
-        'response': torch.ones(()),
-    }
-    return {'step': 0, **pace, **{name: matrix[0] for name, matrix in zip(MATRICES, matrices)}}
+def _alike(chain_of: Mapping[Tensor, Chain]) -> Iterator[tuple[Chain, list[Tensor]]]:
+    """The weights of each stack."""
+    alike = collections.defaultdict(list)
+    for weight, chain in chain_of.items():
+        alike[chain].append(weight)
+    for chain, weights in alike.items():
+        count = max(1, STACK_NUMEL // chain.weight_numel)
+        for start in range(0, len(weights), count):
+            yield chain, weights[start : start + count]
 
 
-def _base_rate(optimizer: Any) -> float:
-    """How far a steady gradient moves a weight in a step, before any schedule or ``lr_mult``."""
-    rates = [float(group.get('initial_lr', group.get('lr')) or 0) for group in optimizer.param_groups]
-    default = getattr(optimizer, 'defaults', {}).get('lr')
-    # A default below every group's rate is just an unused default.
-    rate = max(float(default) if isinstance(default, (int, float, Tensor)) else 0.0, min(rates))
-    return rate / max(1 - (optimizer.param_groups[0].get('momentum') or 0), 0.01)
+def _gather_pace(entries: list[Entry], weight: Tensor) -> fitting.Pace:
+    names = [field.name for field in dataclasses.fields(fitting.Pace)]
+    saved = cast(list[Mapping[str, Tensor]], entries)
+    return fitting.Pace(**{name: gather([entry[name] for entry in saved], weight) for name in names})
 
 
-def _conform(state: dict[str, Any], weight: Tensor, stack: Stack) -> None:
+def _layers(stacks: Iterable[Tensor]) -> list[Tensor]:
+    """A view of each layer in the stacks."""
+    return [layer for stack in stacks for layer in stack.unbind()]
+
+
+def _lengths(stacks: list[Tensor]) -> Tensor:
+    return torch.stack(torch._foreach_norm(_layers(stacks)))
+
+
+def _conform(state: dict[str, object], weight: Tensor, chain: Chain) -> None:
     """State that an optimizer made for the weight itself, as Adagrad does when it is built, is cut into patches."""
     for name, value in state.items():
-        if torch.is_tensor(value) and value.shape == weight.shape:
-            patches = stack.frames.patches(as_stack([value], stack.dtype)) / stack.frames.cuts.max()
-            state[name] = stack.as_main_factors(patches)[0]
+        if isinstance(value, Tensor) and value.shape == weight.shape != chain.shapes[1]:
+            frames = Frames.identity(chain, weight)
+            patches = frames.as_mains(frames.patch_rows(value[None]))
+            state[name] = patches.reshape(chain.shapes[1]).contiguous()

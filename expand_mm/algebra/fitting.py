@@ -1,101 +1,151 @@
-"""The rule that fits the frames and sets the length of a step. ``docs/method.md`` gives the reasons.
+"""The default method's rule. ``docs/method.md`` gives the reasons, and ``chains.py`` applies it.
+
+For a layer with the weight ``W`` and the gradient ``G``, one step is:
+
+1. ``C``, the running covariance of the patches of ``G``, gives the input frame ``P = (C + δI) ** (-1/4)``, as in
+   Shampoo (Gupta et al., 2018).
+2. The main factor's gradient is ``patches(G) P``, scaled to the length that `Pace` sets.
+3. The user's optimizer moves the main factor by ``M``.
+4. The output frame ``Q = (M Mᵀ) ** (-1/2)`` orthogonalises that move, as Muon does (Jordan et al., 2024). It is scaled
+   so that ``Q M`` is as long as ``M``.
+5. ``W`` moves by ``overlap(Q M P)``.
 
 Nothing here reads a value back from the device: a gradient that is missing, zero or not finite is masked out.
 """
 
 from __future__ import annotations
 
-import functools
+import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .frames import Frames
+from .roots import inverse_root
 
-# How much of a running mean each new value leaves. The response follows the frames, so it must forget sooner.
-DECAY, RESPONSE_DECAY = 0.95, 0.75
-# Directions with less than this share of the mean energy are not sped up any further.
+# How much of a running mean each new value leaves.
+DECAY = 0.95
+# Input directions with less than this share of the mean energy are not sped up any further.
 DAMPING = 0.01
+# Refits come twice for each doubling of the step count, until they are this far apart.
+LONGEST_GAP = 64
+SAMPLES_PER_REFIT = 8
+# A move's directions are evened out down to this share of its energy. Weaker ones are mostly rounding noise.
+WEAKEST_DIRECTION = 1e-4
+# An orthogonalised move's directions differ in energy by at most this ratio. Going further costs rounds for nothing.
+EVENNESS = 0.45
+# The shortest step, as a multiple of the median layer's longest plain one, at the start of a run. It then falls with
+# the square root of the step count, to one at this step: long steps pay early, and late ones leave noise in the weights.
+FIRST_FLOOR = 6.0
+FLOOR_SETTLED = 8000
 # The longest step, momentum included, as a share of the weight's first norm.
 CAP = 0.2
-# A gradient counts as at most this many times its running mean, and is enlarged at most this many times.
-SPIKE, MAX_BOOST = 3.0, 100.0
+# A gradient counts as at most this many times its running mean, so that a layer that wakes up does not jump.
+SPIKE = 3.0
+# A gradient is enlarged at most this many times, so that a dead layer's rounding noise stays small.
+MAX_BOOST = 100.0
 # Steps are measured against at least this norm for each filter: half of what torch's default initialisation gives.
 SMALLEST_FILTER = 0.3
-# Refits come twice for each doubling of the step count, until they are this far apart.
-LONGEST_GAP, SAMPLES_PER_REFIT = 64, 8
 
 
 def schedule(step: int) -> tuple[bool, bool]:
-    """Whether this step refits the frames, and whether it samples the gradient."""
+    """Whether this step refits the input frames, and whether it samples the gradient."""
     gap = min(max(2 ** step.bit_length() // 4, 1), LONGEST_GAP)
-    return step % gap == 0, step % max(gap // SAMPLES_PER_REFIT, 1) == 0
+    sampling_gap = max(gap // SAMPLES_PER_REFIT, 1)
+    return step % gap == 0, step % sampling_gap == 0
 
 
-def sample(frames: Frames, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For gradients of length one: each axis's covariance with the other whitened, and the length of SGD's step."""
-    squared = Frames(frames.chain, frames.inputs @ frames.inputs, frames.outputs @ frames.outputs)
-    white_outputs = frames.patches(squared.mix_outputs(unit))
-    white_inputs = squared.mix_inputs(frames.patches(unit))
-    rows = frames.input_rows(white_outputs), frames.output_rows(white_inputs)
-    inputs, outputs = (_unit_diagonal(each.mT @ each) for each in rows)
-    return inputs, outputs, norms(squared.mix_outputs(frames.overlap(frames.taper(white_inputs))))
+def floor_at(step: int) -> float:
+    """The shortest step, as a multiple of the median layer's longest plain one."""
+    falling = math.sqrt(FLOOR_SETTLED / (step + 1))
+    return min(max(falling, 1.0), FIRST_FLOOR)
 
 
-def fit(covariance: Tensor, samples: Tensor) -> Tensor:
-    """The frame ``(C + δI)^(-1/4)``, with a mean square eigenvalue of one.
-
-    A Newton iteration finds it, since ``eigh`` can fail to converge, and on a GPU is slow and waits for the host.
-    """
-    eye = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
-    damped = covariance + (DAMPING + 1 / (samples + 1)).view(-1, 1, 1, 1) * eye
-    largest = torch.linalg.matrix_norm(damped, keepdim=True)  # a bound on the eigenvalues
-    rest, frame = damped / largest, eye * largest**-0.25
-    for constant, slope in _rounds(len(eye)):  # `rest` stays `frame^4 @ damped`, and approaches the identity.
-        turn = torch.add(constant * eye, rest, alpha=-slope)
-        frame, square = frame @ turn, turn @ turn
-        rest = square @ rest @ square
-    frame = frame + frame.mT
-    return frame * frame.square().sum(-1, keepdim=True).mean((1, 2), keepdim=True).rsqrt()
+def covariance(rows: Tensor) -> Tensor:
+    """``[layers, blocks, size, size]`` for a stack's patches, with a mean diagonal of one in each layer."""
+    products = rows.mT @ rows
+    return products / products.diagonal(0, 2, 3).mean((1, 2)).view(-1, 1, 1, 1)
 
 
-@functools.cache
-def _rounds(size: int) -> list[tuple[float, float]]:
-    """Coefficients of ``x (a - b x)^4``, each of which takes the eigenvalues' range ``[low, 1]`` closest to one."""
-    low, rounds = DAMPING / size, []
-    while low < 0.99:
-        edge = max(low, 0.01)  # Aiming lower would take the largest eigenvalues too near zero for float32.
-        slope = (1 - edge**0.25) / (1 - edge**1.25)
-        scale = (0.2 / slope * 0.8**4) ** -0.25
-        rounds.append((scale, scale * slope))
-        low *= (scale - scale * slope * low) ** 4
-    return rounds
+def input_frame(covariances: Tensor, samples: Tensor) -> Tensor:
+    """``(C + δI) ** (-1/4)``, with a mean square eigenvalue of one. Few samples give a frame near the identity."""
+    size = covariances.shape[-1]
+    eye = torch.eye(size, dtype=covariances.dtype, device=covariances.device)
+    damping = DAMPING + 1 / (samples + 1)
+    damped = covariances + damping.view(-1, 1, 1, 1) * eye
+    bound = torch.linalg.matrix_norm(damped, keepdim=True)
+    root, _ = inverse_root(damped / bound, order=4, smallest=DAMPING / size, goal=0.99)
+    frame = (root + root.mT) * bound**-0.25
+    mean_square = frame.square().sum(-1, keepdim=True).mean((1, 2), keepdim=True)
+    return frame * mean_square.rsqrt()
 
 
-def gains(pace: dict[str, Tensor], length: Tensor, base_rate: float) -> Tensor:
-    """What to multiply each main factor's gradient by, given the length of each weight's gradient."""
-    share = pace['mean'] / pace['reference']
-    pace['peak'].copy_(torch.maximum(pace['peak'], share))
-    floor = pace['peak'].where(pace['steps'] > 0, torch.nan).nanquantile(0.5).nan_to_num()
-    target = torch.maximum(share, floor).clamp(max=CAP / base_rate if base_rate else torch.inf)
-    boost = target * pace['reference'] / torch.maximum(pace['mean'], length / SPIKE)
-    return boost.nan_to_num(1.0).clamp(max=MAX_BOOST) / pace['response']
+def output_frames(grams: Tensor) -> Tensor:
+    """For each ``M Mᵀ`` of a batch, the matrix that orthogonalises ``M`` and keeps its length. No move gives zero."""
+    tiny = torch.finfo(grams.dtype).tiny
+    unit = grams / _trace(grams).clamp(min=tiny)  # The norm below squares the entries, which may be very small.
+    bound = torch.linalg.matrix_norm(unit, keepdim=True).clamp(min=tiny)
+    root, rest = inverse_root(unit / bound, order=2, smallest=WEAKEST_DIRECTION, goal=EVENNESS)
+    energy_gain = _trace(rest) * bound
+    return root * energy_gain.rsqrt().nan_to_num(posinf=0)
 
 
-def reference(weights: Tensor) -> Tensor:
-    """The norm that steps are measured against: the first one, unless the weight starts near zero."""
-    return norms(weights).clamp(min=SMALLEST_FILTER * weights.shape[1] ** 0.5)
+@dataclass(frozen=True)
+class Pace:
+    """What sets the length of each layer's step. Each field has one entry for each layer, and changes in place."""
+
+    reference: Tensor  # the norm that steps are measured against
+    latest: Tensor  # the length of the latest valid gradient
+    mean: Tensor  # the running mean of that length
+    peak: Tensor  # the highest that mean has been, over the reference
+    steps: Tensor  # the number of valid gradients
+
+    def observe(self, lengths: Tensor, valid: Tensor) -> None:
+        """Count the shorter of each two gradients in a row, so that one bad batch leaves no trace."""
+        first = self.steps == 0
+        sustained = torch.where(first, lengths, torch.minimum(lengths, self.latest))
+        average(self.mean, sustained, weight_of(self.steps, valid))  # The second gradient replaces the first.
+        share = self.mean / self.reference
+        self.peak.copy_(torch.where(self.steps < 2, share, torch.maximum(self.peak, share)))
+        self.latest.copy_(torch.where(valid, lengths, self.latest))
+        self.steps.add_(valid)
+
+    def boosts(self, lengths: Tensor, step: int, base_rate: float) -> Tensor:
+        """How many times as long as the weight's gradient each main factor's should be.
+
+        Args:
+            lengths: The length of each weight's gradient.
+            step: The number of earlier steps.
+            base_rate: The farthest that a steady gradient of length one has moved a weight in a step.
+        """
+        target = torch.maximum(self.mean / self.reference, floor_at(step) * self._median_peak())
+        if base_rate:
+            target = target.clamp(max=CAP / base_rate)
+        counted = torch.maximum(self.mean, lengths / SPIKE)
+        return (target * self.reference / counted).clamp(max=MAX_BOOST)
+
+    def _median_peak(self) -> Tensor:
+        """Over the layers that have had a gradient. ``nanmedian`` would wait for the host."""
+        ascending = self.peak.sort().values
+        idle = (self.peak == 0).sum()
+        middle = (idle + len(ascending) - 1) // 2
+        return ascending.index_select(0, middle.view(1))
 
 
-def average(mean: Tensor, value: Tensor, count: Tensor, valid: Tensor, decay: float = DECAY) -> None:
-    """Move a running mean towards its ``count``-th value, for the layers where that is valid."""
-    weight = count.reciprocal().clamp(1 - decay, 1) * valid
+def reference_norm(weight: Tensor) -> Tensor:
+    """The norm that a layer's steps are measured against: its first one, unless the weight starts near zero."""
+    return weight.norm().clamp(min=SMALLEST_FILTER * len(weight) ** 0.5)
+
+
+def weight_of(count: Tensor, valid: Tensor) -> Tensor:
+    """What each layer's ``count``-th value weighs in its running mean. One that is not valid weighs nothing."""
+    return count.reciprocal().clamp(1 - DECAY, 1) * valid
+
+
+def average(mean: Tensor, value: Tensor, weight: Tensor) -> None:
+    """Move each layer's running mean towards its value."""
     mean.lerp_(value.nan_to_num(0, 0, 0), weight.view(-1, *[1] * (mean.ndim - 1)))
 
 
-def norms(stack: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(stack, dim=(1, 2, 3))
-
-
-def _unit_diagonal(covariance: Tensor) -> Tensor:
-    return covariance / covariance.diagonal(0, 2, 3).mean((1, 2)).view(-1, 1, 1, 1)
+def _trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(0, 1, 2).sum(1).view(-1, 1, 1)

@@ -8,14 +8,15 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .frames import Frames, as_stack
+from .arithmetic import allow_deterministic_products
+from .frames import Frames
 from .schemes import Chain, Expansion
 
 ATTRIBUTE = 'expand_mm'
 
 # By weight, so that a chain outlives a swap of its layer's class, as in quantisation-aware training.
 _chains: Any = WeakIdKeyDictionary()
-_entries: Any = WeakIdKeyDictionary()
+_input_frames: Any = WeakIdKeyDictionary()
 in_use = False  # Until a model is expanded, optimizers take no detour at all.
 _marks: weakref.WeakSet[Mark] = weakref.WeakSet()
 
@@ -40,6 +41,7 @@ class Mark:
 
 
 def mark(layer: nn.Module, expansion: Expansion) -> None:
+    allow_deterministic_products()  # torch reads the variable at its first product, which may come before a step.
     vars(layer)[ATTRIBUTE] = Mark(layer, expansion)
 
 
@@ -48,7 +50,7 @@ def unmark(layer: nn.Module) -> None:
         _marks.discard(vars(layer).pop(ATTRIBUTE))
     for weight in layer.parameters(recurse=False):
         _chains.pop(weight, None)
-        _entries.pop(weight, None)
+        _input_frames.pop(weight, None)
 
 
 def marked(parameters: list[Tensor]) -> dict[Tensor, Chain]:
@@ -57,15 +59,14 @@ def marked(parameters: list[Tensor]) -> dict[Tensor, Chain]:
     return {p: chain for p in parameters if p.ndim > 1 and (chain := _chains.get(p))} if _chains else {}
 
 
-def follow(weight: Tensor, entry: dict[str, Any]) -> None:
-    """Remember where an optimizer keeps this weight's frames."""
-    _entries[weight] = {name: entry[name] for name in ('input_frame', 'output_frame')}
+def follow(weight: Tensor, input_frame: Tensor) -> None:
+    """Remember where an optimizer keeps this weight's input frame."""
+    _input_frames[weight] = input_frame
 
 
 def current_chain(layer: Any, weight: Tensor) -> tuple[Frames, Tensor]:
-    """The layer's frames as they stand, and the main factor that makes their product ``weight``."""
-    chain, entry = vars(layer)[ATTRIBUTE].expansion.chain, _entries.get(layer.weight)
-    frames = Frames.identity(chain, weight)
-    if entry is not None:
-        frames = Frames(chain, *(frame[None].to(frames.inputs, copy=True) for frame in entry.values()))
-    return frames, frames.solve(as_stack([weight.detach()], frames.inputs.dtype))
+    """The layer's frame as it stands, and the main factor that makes their product ``weight``."""
+    frames = Frames.identity(vars(layer)[ATTRIBUTE].expansion.chain, weight)
+    if (fitted := _input_frames.get(layer.weight)) is not None:
+        frames.inputs.copy_(fitted)
+    return frames, frames.solve(weight.detach().to(frames.inputs)[None])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..errors import ExpandError
 from . import marks
-from .compose import without_autocast
+from .arithmetic import exactly
 from .layer import Expanded, expansion_of
 from .schemes import Expansion
 
@@ -19,7 +19,7 @@ def factors(layer: Any) -> list[Tensor]:
         return layer.factors()
     if expansion_of(layer) is None:
         raise ExpandError(f'this {layer.__class__.__name__} is not an expanded layer')
-    with without_autocast(layer.weight.device):
+    with exactly(layer.weight.device):
         frames, main = marks.current_chain(layer, layer.weight)
         return [factor.to(layer.weight.dtype) for factor in frames.factors(main)]
 

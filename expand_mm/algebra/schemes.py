@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +28,6 @@ class Chain:
         widths: Channels per group before, between and after the factors.
         kernels: Each factor's kernel size; 1x1 for a linear layer.
         groups: The layer's groups, which every factor keeps.
-        tapered: Whether a fitted chain's main factor learns faster at its centre than at its rim.
     """
 
     scheme: str
@@ -35,7 +35,6 @@ class Chain:
     widths: tuple[int, ...]
     kernels: tuple[Kernel, ...]
     groups: int = 1
-    tapered: bool = False
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -45,11 +44,21 @@ class Chain:
             for inputs, outputs, kernel in zip(self.widths, self.widths[1:], self.kernels)
         ]
 
+    @functools.cached_property
+    def kernel(self) -> Kernel:
+        """The kernel size of the product."""
+        height, width = (sum(sizes) - len(sizes) + 1 for sizes in zip(*self.kernels))
+        return height, width
+
     @property
+    def outputs(self) -> int:
+        """The layer's outputs, over all of its groups."""
+        return self.groups * self.widths[-1]
+
+    @functools.cached_property
     def weight_shape(self) -> tuple[int, ...]:
         """The shape of the product."""
-        kernel = [sum(sizes) - len(sizes) + 1 for sizes in zip(*self.kernels)]
-        return (self.groups * self.widths[-1], self.widths[0], *(() if self.scheme == 'FC' else kernel))
+        return (self.outputs, self.widths[0], *(() if self.scheme == 'FC' else self.kernel))
 
     @property
     def weight_numel(self) -> int:
@@ -60,14 +69,16 @@ class Chain:
         return sum(math.prod(shape) for shape in self.shapes)
 
     @property
-    def blocks(self) -> list[tuple[int, int]]:
-        """The number and size of the blocks in a fitted chain's input frame, and in its output frame."""
-        patch, inputs, outputs = math.prod(self.kernels[0]), self.widths[0], self.widths[-1]
-        first, last = (
-            next(size for size in range(limit, 0, -1) if width % size == 0)
-            for width, limit in ((inputs, BLOCK // patch), (outputs, BLOCK))
-        )
-        return [(inputs // first, first * patch), (self.groups * outputs // last, last)]
+    def input_blocks(self) -> tuple[int, int]:
+        """The number and size of the blocks in a fitted chain's input frame."""
+        patch = math.prod(self.kernels[0])
+        channels = _largest_divisor(self.widths[0], BLOCK // patch)
+        return self.widths[0] // channels, channels * patch
+
+    @functools.cached_property
+    def output_block(self) -> int:
+        """The size of the blocks in a fitted chain's output frame. None spans two groups."""
+        return _largest_divisor(self.widths[-1], BLOCK)
 
     @property
     def strided(self) -> int:
@@ -93,13 +104,18 @@ class Expansion:
     def numel(self) -> int:
         if not self.fitted:
             return self.chain.numel
-        return math.prod(self.chain.shapes[1]) + sum(count * size**2 for count, size in self.chain.blocks)
+        count, size = self.chain.input_blocks
+        return math.prod(self.chain.shapes[1]) + count * size**2
 
     @property
     def setting(self) -> str:
         """What a resumed run must share with the one that it continues. Checkpoints store this text."""
         activation = '' if self.act_cfg is None else f' act_cfg={dict(sorted(self.act_cfg.items()))}'
         return f'{self.chain.scheme} r={self.chain.r:g} init={self.init}{activation}'
+
+
+def _largest_divisor(number: int, limit: int) -> int:
+    return next(divisor for divisor in range(limit, 0, -1) if number % divisor == 0)
 
 
 def can_split(kernel: tuple[int, ...]) -> bool:
@@ -119,9 +135,7 @@ def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float, fitted: bool 
     if fitted:
         rows, columns = (min(size, PATCH if scheme == 'CK' else 1) for size in kernel)
         kernels = ((rows, columns), (kernel[0] - rows + 1, kernel[1] - columns + 1), (1, 1))
-        # A strided kernel may tile the image, as a patch embedding does, so its rim counts as much as its centre.
-        tapered = scheme == 'CK' and max(kernel) > 3 and layer.stride == (1, 1)
-        return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups, tapered)
+        return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups)
     if scheme != 'CK':
         kernels = ((1, 1), kernel, (1, 1))
     elif kernel == (3, 3):

@@ -6,10 +6,10 @@ hooks the main factors, and ``torch.compile`` removes them in torch 2.1. Other o
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,9 +17,11 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from . import marks
-from .chains import KEY, Chains
-from .compose import without_autocast
+from .arithmetic import exactly
+from .chains import Chains
 from .layer import refuse_replaced_weights
+from .saved import KEY
+from .schemes import Chain
 
 _built: weakref.WeakKeyDictionary[Optimizer, tuple[Any, list[Chains]]] = weakref.WeakKeyDictionary()
 _stepping: set[int] = set()  # the weights of the steps in progress, which a parent class's `step` must leave alone
@@ -39,46 +41,52 @@ def chains_of(optimizer: Any) -> list[Chains]:
     chain_of = marks.marked([p for p in parameters if id(p) not in _stepping and p not in inner])
     if not chain_of:
         return []
-    signature = [(id(weight), weight.device, weight.dtype) for weight in chain_of]
+    signature = [(id(weight), weight.stride(), weight.device, weight.dtype) for weight in chain_of]
     known, built = _built.get(optimizer, (None, []))
     entries = ((weight, entry) for chains in built for weight, entry in chains.entries.items())
     if signature != known or any(optimizer.state.get(w, {}).get(KEY) is not e for w, e in entries if 'step' in e):
-        places = dict.fromkeys(place[1:] for place in signature)
-        parts = [{w: chain for w, chain in chain_of.items() if (w.device, w.dtype) == place} for place in places]
-        _built[optimizer] = signature, (built := [Chains(optimizer, part) for part in parts])
+        built = _build(optimizer, chain_of)
+        _built[optimizer] = signature, built
     return built
 
 
-@contextlib.contextmanager
-def _exactly(weight: Tensor) -> Iterator[None]:
-    with torch.no_grad(), without_autocast(weight.device):
-        yield
+def _build(optimizer: Optimizer, chain_of: dict[Tensor, Chain]) -> list[Chains]:
+    places: dict[tuple[torch.device, torch.dtype], dict[Tensor, Chain]] = collections.defaultdict(dict)
+    for weight, chain in chain_of.items():
+        places[weight.device, weight.dtype][weight] = chain
+    built = []
+    for (device, _), part in places.items():
+        with exactly(device):
+            built.append(Chains(optimizer, part))
+    return built
 
 
 @torch._disable_dynamo
 def _step(step: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-    with torch.no_grad():
-        built = chains_of(optimizer)
+    built = chains_of(optimizer)
     if not built:
         return step(optimizer, *args, **kwargs)
     closure: Any = kwargs.get('closure', args[0] if args else None)
-    weights, evaluations = {id(weight) for chains in built for weight in chains.entries}, 0
+    weights = {id(weight) for chains in built for weight in chains.weights}
+    evaluations = 0
+    finished = False
 
     def show(learn: bool) -> None:
         for chains in built:
-            with _exactly(chains.gains):  # AMP leaves unscaling and skipping to a fused optimizer, through these two.
-                chains.show(learn, getattr(optimizer, 'grad_scale', None), getattr(optimizer, 'found_inf', None))
+            with exactly(chains.gains.device):
+                chains.show(optimizer, learn)
 
-    def hide() -> None:
+    def hide(whole_step: bool) -> None:
         for chains in built:
-            with _exactly(chains.gains):
-                chains.hide()
+            with exactly(chains.gains.device):
+                chains.hide(optimizer, whole_step)
 
     def evaluate() -> Any:
         """The model needs its weights to run."""
         nonlocal evaluations
-        hide()
-        loss, evaluations = closure(), evaluations + 1
+        hide(whole_step=False)
+        loss = closure()
+        evaluations += 1
         show(learn=evaluations == 1)
         return loss
 
@@ -92,16 +100,18 @@ def _step(step: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -
         _stepping.update(weights)
         show(learn=not callable(closure))
         result = step(optimizer, *args, **kwargs)
+        finished = True
         # Only now, since Adam cannot load a weight's state that lacks its own entries.
         held.update(weight for chains in built for weight in chains.entries if weight.grad is not None)
         return result
     finally:
         _stepping.difference_update(weights)
-        hide()
+        hide(whole_step=finished and evaluations <= 1)
         for chains in built:
             for weight, entry in chains.entries.items():
                 if weight in held:
-                    entry.update(step=chains.step, base_rate=chains.base_rate)
+                    entry['step'] = chains.step
+                    entry['base_rate'] = chains.base_rate
                     optimizer.state[weight][KEY] = entry
 
 

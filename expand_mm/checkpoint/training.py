@@ -17,7 +17,7 @@ from ..errors import ExpandError
 from ..settings.values import encode
 from . import format_1, stored_chains
 
-FORMAT = 2
+FORMAT = 3
 KEY = 'expand_mm'
 
 
@@ -34,7 +34,7 @@ def settings_of(model: nn.Module) -> dict[str, str]:
 
 def check_format(checkpoint: Mapping[str, Any], source: str) -> None:
     version = record_of(checkpoint).get('format', FORMAT)
-    if version not in (1, FORMAT):
+    if version not in range(1, FORMAT + 1):
         raise ExpandError(
             f'{source} has format version {version!r}, and this release reads up to {FORMAT}: upgrade expand_mm'
         )
@@ -50,11 +50,14 @@ def complete(checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[st
     record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': encode(plain_config)}
     checkpoint['meta'] = {**checkpoint['meta'], KEY: record}
     hub = checkpoint['message_hub']
-    hub['log_scalars'] = {
-        name: [torch.tensor(array) for array in buffer.data] for name, buffer in hub['log_scalars'].items()
-    }
+    hub['log_scalars'] = {name: _stored_log(buffer) for name, buffer in hub['log_scalars'].items()}
     for part in checkpoint.keys() & {'meta', 'message_hub', 'optimizer', 'param_schedulers'}:
         checkpoint[part] = to_builtin(checkpoint[part], otherwise=lambda value: value)
+
+
+def _stored_log(buffer: HistoryBuffer) -> list[Tensor]:
+    """A log's values and counts. Apple's GPU could not load them as float64."""
+    return [torch.tensor(array, dtype=torch.float32) for array in buffer.data]
 
 
 def prepare_resume(checkpoint: dict[str, Any], model: nn.Module) -> None:
@@ -76,4 +79,4 @@ def prepare_resume(checkpoint: dict[str, Any], model: nn.Module) -> None:
     if record:
         scalars = checkpoint['message_hub']['log_scalars']
         for name, (values, counts) in scalars.items():
-            scalars[name] = HistoryBuffer(values.cpu().numpy(), counts.cpu().numpy())
+            scalars[name] = HistoryBuffer(values.cpu().double().numpy(), counts.cpu().double().numpy())

@@ -66,12 +66,16 @@ def _build_strategy(original: Callable[..., Any], runner: Any, *args: Any, **kwa
     return original(runner, *args, **kwargs)
 
 
-def _load_checkpoint(original: Callable[..., Any], runner: Runner, filename: str, *args: Any, **kwargs: Any) -> Any:
+def _load_checkpoint(
+    original: Callable[..., Any], runner: Runner, filename: str, map_location: Any = 'cpu', *args: Any, **kwargs: Any
+) -> Any:
+    if map_location == 'mps':  # Formats 1 and 2 hold their logs in float64, which Apple's GPU lacks.
+        map_location = 'cpu'
     check = LoadCheck(str(filename), resuming=hasattr(runner, 'expand_mm_resuming'))
     runner._hooks.insert(0, check)  # before EMAHook, which copies the checkpoint's weights
     try:
         with allow_mmengine_types():
-            return original(runner, filename, *args, **kwargs)
+            return original(runner, filename, map_location, *args, **kwargs)
     finally:
         runner._hooks.remove(check)
 

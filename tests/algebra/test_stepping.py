@@ -11,9 +11,10 @@ from runs import python
 from torch import nn, optim
 from torch.ao import quantization
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from expand_mm import expand, factors, merge
-from expand_mm.algebra import chains, fitting
+from expand_mm.algebra import chains
 from expand_mm.algebra.compose import compose
 
 EXACT = dict(rtol=0, atol=0)
@@ -63,8 +64,8 @@ def fitted(kind='CK+FC', device='cpu'):
 
 
 def has_fitted_frames(layer):
-    last = factors(layer)[-1].flatten(1)
-    return not torch.allclose(last, torch.eye(len(last)).to(last), atol=1e-3)
+    first = factors(layer)[0].flatten(1)
+    return not torch.allclose(first, first.diagonal().diag(), atol=1e-3)
 
 
 def test_the_model_keeps_its_classes_parameters_keys_and_gradients():
@@ -81,7 +82,7 @@ def test_the_model_keeps_its_classes_parameters_keys_and_gradients():
     assert ([type(m) for m in model], list(map(id, model.parameters())), list(model.state_dict())) == before
     assert [p.data_ptr() for p in model.parameters()] == places
     assert torch.equal(model[0].weight.grad, gradient)
-    assert set(shapes) <= {(8, 3, 5, 5)}
+    assert shapes == [(8, 3, 5, 5)] * 8
     assert has_fitted_frames(model[0])
 
 
@@ -212,11 +213,12 @@ def test_other_dtypes_and_a_step_under_autocast(dtype):
 
 @pytest.mark.parametrize('device', DEVICES)
 @pytest.mark.parametrize('fused', [False, True])
-def test_amp_scales_and_skipped_steps_leave_no_trace(fused, device):
-    if torch.__version__ < '2.4' and device == 'cpu':
-        pytest.skip('no loss scaler for a CPU')
+@pytest.mark.parametrize(('kind', 'options'), [(optim.AdamW, dict(eps=1e-3)), (optim.SGD, dict(momentum=0.9))])
+def test_amp_scales_and_skipped_steps_leave_no_trace(kind, options, fused, device):
+    if torch.__version__ < '2.4' and (device == 'cpu' or kind is optim.SGD):
+        pytest.skip('no loss scaler for a CPU, and no fused SGD')
     model, twin = fitted(device=device), fitted(device=device)
-    optimizer = optim.AdamW(model.parameters(), 0.01, eps=1e-3, fused=fused)
+    optimizer = kind(model.parameters(), 0.01, weight_decay=0.01, fused=fused, **options)
     scaler = torch.amp.GradScaler(device) if torch.__version__ >= '2.4' else torch.cuda.amp.GradScaler()
     for step in [0, 1, None, 2]:
         optimizer.zero_grad()
@@ -225,7 +227,7 @@ def test_amp_scales_and_skipped_steps_leave_no_trace(fused, device):
             model[3].weight.grad[0] = torch.inf
         scaler.step(optimizer)
         scaler.update()
-    run(twin, optim.AdamW(twin.parameters(), 0.01, eps=1e-3), range(3))
+    run(twin, kind(twin.parameters(), 0.01, weight_decay=0.01, **options), range(3))
     assert_close(list(model.parameters()), list(twin.parameters()), rtol=1e-2, atol=1e-3)
 
 
@@ -236,7 +238,7 @@ def test_a_step_that_a_fused_optimizer_is_told_to_skip_stays_out_of_the_statisti
     optimizer.found_inf = torch.ones(())
     run(model, optimizer, [2])
     after = optimizer.state[model[0].weight]['expand_mm']
-    for name in ('input_covariance', 'output_covariance', 'mean', 'peak', 'response'):
+    for name in ('input_covariance', 'samples', 'mean', 'latest', 'peak', 'steps'):
         assert torch.equal(after[name], before[name])
 
 
@@ -256,22 +258,6 @@ def test_unused_layers_dead_channels_and_zero_weights():
     unused(torch.randn(1, 8, 2, 2)).sum().backward()
     optimizer.step()
     assert 0 < (unused.weight - kept).abs().max() < 0.02
-
-
-@pytest.mark.parametrize('scale', [1e-2, 1e4], ids=['as plain', 'capped'])
-@pytest.mark.parametrize('kernel', [3, 7])
-def test_first_step_has_the_plain_length_up_to_the_cap_and_follows_lr_mult(scale, kernel):
-    def length(multiplier):
-        torch.manual_seed(0)
-        layer = expand(nn.Conv2d(8, 8, kernel))
-        start, groups = layer.weight.detach().clone(), [dict(params=layer.weight, lr=0.1 * multiplier)]
-        (scale * layer(torch.randn(4, 8, 8, 8)).square().mean()).backward()
-        optim.SGD(groups, lr=0.1).step()
-        return (layer.weight - start).norm(), min(0.1 * layer.weight.grad.norm(), fitting.CAP * start.norm())
-
-    ours, expected = length(1)
-    assert_close(ours, expected, rtol=1e-3, atol=0)
-    assert_close(length(0.1)[0], ours / 10, rtol=1e-2, atol=0)
 
 
 def test_writes_to_a_weight_hold():
@@ -323,16 +309,24 @@ def test_exports_are_the_plain_models():
         assert_close(exported(x), model(x))
 
 
-def test_no_step_reads_a_value_or_leaves_the_device():
-    """The meta device has no values to read, and refuses tensors of another device."""
-    model = fitted().to('meta')
+def test_no_step_reads_a_value_or_takes_float64():
+    """Either would make a GPU wait, and Apple's has no float64."""
+    seen = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            seen.update([function.overloadpacket.__name__, getattr(result, 'dtype', None)])
+            return result
+
+    model = fitted()
     optimizer = sgd(model.parameters())
-    for parameter in model.parameters():
-        parameter.grad = torch.empty_like(parameter)
-    for _ in range(2):
-        optimizer.step()
-    kept = [value for value in optimizer.state[model[0].weight]['expand_mm'].values() if torch.is_tensor(value)]
-    assert {(value.device.type, value.dtype) for value in kept} == {('meta', torch.float32)}
+    loss_of(model).backward()
+    with Watch():
+        for _ in range(2):
+            optimizer.step()
+    assert {'bmm', torch.float32} <= seen
+    assert seen.isdisjoint({'_local_scalar_dense', 'nonzero', 'masked_select', 'nanmedian', torch.float64})
 
 
 def test_a_sharded_optimizer_steps_and_resumes_as_its_inner_one(tmp_path):

@@ -1,0 +1,33 @@
+"""Training with only some parts of the fitted rule. A config lists ``OnlyParts`` among its hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+from mmengine.runner import Runner
+
+from expand_mm.algebra import fitting, groups, moves, stack
+
+PARTS = ('input_frame', 'floor', 'output_frame', 'look_ahead')
+
+
+@HOOKS.register_module()
+class OnlyParts(Hook):
+    """Turns the other parts off for the rest of the process. The cap and the limit on spikes always stay."""
+
+    def __init__(self, parts: Sequence[str]) -> None:
+        if unknown := set(parts).difference(PARTS):
+            raise ValueError(f'{sorted(unknown)} are not among {PARTS}')
+        self.parts = parts
+
+    def before_run(self, runner: Runner) -> None:
+        if 'input_frame' not in self.parts:
+            stack.Stack.sample = lambda *_: None  # type: ignore[method-assign]
+        if 'floor' not in self.parts:
+            fitting.FIRST_FLOOR = 0
+        if 'output_frame' not in self.parts:
+            moves.orthogonalise = lambda steps, _: list(steps)  # type: ignore[assignment]
+        if 'look_ahead' not in self.parts:
+            groups.heavy_balls = lambda _: {}  # type: ignore[assignment]
