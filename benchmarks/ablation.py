@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 
 from expand_mm.algebra import fitting, groups, moves, stack
 
-PARTS = ('input_frame', 'floor', 'output_frame', 'look_ahead')
+PARTS = ('input_frame', 'floor', 'output_frame', 'look_ahead', 'vectors')
 
 
 @HOOKS.register_module()
@@ -26,8 +26,10 @@ class OnlyParts(Hook):
         if 'input_frame' not in self.parts:
             stack.Stack.sample = lambda *_: None  # type: ignore[method-assign]
         if 'floor' not in self.parts:
-            fitting.FIRST_FLOOR = 0
+            fitting.Pace._median_peak = lambda pace: pace.peak.new_zeros(1)  # type: ignore[assignment]
         if 'output_frame' not in self.parts:
             moves.orthogonalise = lambda steps, _: list(steps)  # type: ignore[assignment]
+        if 'vectors' not in self.parts:
+            fitting.VECTOR_FLOOR = 0
         if 'look_ahead' not in self.parts:
             groups.heavy_balls = lambda _: {}  # type: ignore[assignment]

@@ -21,6 +21,7 @@ from .frames import Frames
 from .saved import Entry, entry_for
 from .schemes import Chain
 from .stack import Stack, gather
+from .vectors import Vectors
 
 # Stacking saves calls, which matters only for small layers. This bounds a stack's intermediate results.
 STACK_NUMEL = 2**20
@@ -49,7 +50,9 @@ class Chains:
         self.weights = [weight for stack in self.stacks for weight in stack.weights]
         self.pace = _gather_pace([saved[weight] for weight in self.weights], self.weights[0])
         self.samples = gather([saved[weight]['samples'] for weight in self.weights], self.weights[0])
-        self.gains = torch.ones_like(self.pace.mean)  # the latest factor on each main factor's gradient
+        vectors = groups.vectors_under_sgd(optimizer, self.weights)
+        self.vectors = Vectors(vectors, [saved[weight] for weight in self.weights], self.weights[0])
+        self.gains = self.pace.response.reciprocal()  # the latest factor on each main factor's gradient
         self.entries = dict(zip(self.weights, self._views()))
         self.shown: Shown | None = None
         for stack in self.stacks:
@@ -87,6 +90,7 @@ class Chains:
             optimizer: The optimizer that has moved them.
             whole_step: Whether the move is all of a step. The parts of a line search must add up, and stay as they are.
         """
+        self.vectors.hide()
         shown = self.shown
         if shown is None:
             return
@@ -126,7 +130,7 @@ class Chains:
             rows = stack.frames.patch_rows(gradient)
             if sample_weights:
                 stack.sample(rows, sample_weights[index])
-            whitened.append(rows @ stack.frames.inputs)
+            whitened.append(stack.frames.taper(rows @ stack.frames.inputs))
         return whitened
 
     def _learn(self, optimizer: Optimizer, gradients: list[Tensor]) -> list[Tensor]:
@@ -149,11 +153,16 @@ class Chains:
             self.samples.add_(valid)
             sample_weights = fitting.weight_of(self.samples, valid).split(self.sizes)
         whitened = self._whiten(gradients, sample_weights)
+        if samples:
+            there_and_back = [rows @ stack.frames.inputs for stack, rows in zip(self.stacks, whitened)]
+            weights = fitting.weight_of(self.samples, valid, fitting.RESPONSE_DECAY)
+            fitting.average(self.pace.response, _lengths(there_and_back) / scaled_lengths, weights)
 
         self.base_rate = max(self.base_rate, groups.rate_in_force(optimizer, self.entries))
         self.pace.observe(lengths, valid)
-        gains = self.pace.boosts(lengths, self.step, self.base_rate) * scaled_lengths / _lengths(whitened)
-        self.gains = gains.nan_to_num(1, 1, 1)
+        floor, cap = self.pace.bounds(self.base_rate)
+        self.vectors.show(floor, loss_scale, overflow)
+        self.gains = self.pace.gains(lengths, floor, cap)
         self.step += 1
         return whitened
 
@@ -177,6 +186,7 @@ class Chains:
             'input_frame': _layers(stack.frames.inputs for stack in self.stacks),
             'input_covariance': _layers(stack.covariances for stack in self.stacks),
             'samples': self.samples,
+            'vector_squares': self.vectors.of_layers,
             **vars(self.pace),
         }
         for index in range(len(self.weights)):

@@ -4,7 +4,7 @@ For a layer with the weight ``W`` and the gradient ``G``, one step is:
 
 1. ``C``, the running covariance of the patches of ``G``, gives the input frame ``P = (C + δI) ** (-1/4)``, as in
    Shampoo (Gupta et al., 2018).
-2. The main factor's gradient is ``patches(G) P``, scaled to the length that `Pace` sets.
+2. The main factor's gradient is ``patches(G) P``, tapered if the kernel is large, at the length that `Pace` sets.
 3. The user's optimizer moves the main factor by ``M``.
 4. The output frame ``Q = (M Mᵀ) ** (-1/2)`` orthogonalises that move, as Muon does (Jordan et al., 2024). It is scaled
    so that ``Q M`` is as long as ``M``.
@@ -23,8 +23,9 @@ from torch import Tensor
 
 from .roots import inverse_root
 
-# How much of a running mean each new value leaves.
+# How much of a running mean each new value leaves. The response follows the frames, so it must forget sooner.
 DECAY = 0.95
+RESPONSE_DECAY = 0.75
 # Input directions with less than this share of the mean energy are not sped up any further.
 DAMPING = 0.01
 # Refits come twice for each doubling of the step count, until they are this far apart.
@@ -34,10 +35,12 @@ SAMPLES_PER_REFIT = 8
 WEAKEST_DIRECTION = 1e-4
 # An orthogonalised move's directions differ in energy by at most this ratio. Going further costs rounds for nothing.
 EVENNESS = 0.45
-# The shortest step, as a multiple of the median layer's longest plain one, at the start of a run. It then falls with
-# the square root of the step count, to one at this step: long steps pay early, and late ones leave noise in the weights.
-FIRST_FLOOR = 6.0
-FLOOR_SETTLED = 8000
+# The shortest step is the median layer's longest plain one. An orthogonalised move is spread over all directions, so
+# it bears more: that floor is raised up to this many times, but not past this share of the weight's first norm.
+LIFT = 4.0
+LIFTED = 0.035
+# The shortest step of an entry of a bias or a norm layer, as a share of that floor.
+VECTOR_FLOOR = 0.35
 # The longest step, momentum included, as a share of the weight's first norm.
 CAP = 0.2
 # A gradient counts as at most this many times its running mean, so that a layer that wakes up does not jump.
@@ -53,12 +56,6 @@ def schedule(step: int) -> tuple[bool, bool]:
     gap = min(max(2 ** step.bit_length() // 4, 1), LONGEST_GAP)
     sampling_gap = max(gap // SAMPLES_PER_REFIT, 1)
     return step % gap == 0, step % sampling_gap == 0
-
-
-def floor_at(step: int) -> float:
-    """The shortest step, as a multiple of the median layer's longest plain one."""
-    falling = math.sqrt(FLOOR_SETTLED / (step + 1))
-    return min(max(falling, 1.0), FIRST_FLOOR)
 
 
 def covariance(rows: Tensor) -> Tensor:
@@ -99,6 +96,7 @@ class Pace:
     mean: Tensor  # the running mean of that length
     peak: Tensor  # the highest that mean has been, over the reference
     steps: Tensor  # the number of valid gradients
+    response: Tensor  # the running mean of how much the input frame, there and back, lengthens a gradient
 
     def observe(self, lengths: Tensor, valid: Tensor) -> None:
         """Count the shorter of each two gradients in a row, so that one bad batch leaves no trace."""
@@ -110,19 +108,23 @@ class Pace:
         self.latest.copy_(torch.where(valid, lengths, self.latest))
         self.steps.add_(valid)
 
-    def boosts(self, lengths: Tensor, step: int, base_rate: float) -> Tensor:
-        """How many times as long as the weight's gradient each main factor's should be.
+    def bounds(self, base_rate: float) -> tuple[Tensor, float]:
+        """The floor and the cap on a gradient's length, over the reference.
 
         Args:
-            lengths: The length of each weight's gradient.
-            step: The number of earlier steps.
             base_rate: The farthest that a steady gradient of length one has moved a weight in a step.
         """
-        target = torch.maximum(self.mean / self.reference, floor_at(step) * self._median_peak())
-        if base_rate:
-            target = target.clamp(max=CAP / base_rate)
+        rate = max(base_rate, math.ulp(1))  # An optimizer may have no rate.
+        peak = self._median_peak()
+        floor = torch.maximum(peak, (LIFT * peak).clamp(max=LIFTED / rate))
+        return floor.clamp(max=CAP / rate), CAP / rate
+
+    def gains(self, lengths: Tensor, floor: Tensor, cap: float) -> Tensor:
+        """What to multiply each main factor's gradient by, given the length of each weight's gradient."""
+        target = torch.maximum(self.mean / self.reference, floor).clamp(max=cap)
         counted = torch.maximum(self.mean, lengths / SPIKE)
-        return (target * self.reference / counted).clamp(max=MAX_BOOST)
+        boost = (target * self.reference / counted).nan_to_num(1).clamp(max=MAX_BOOST)
+        return boost / self.response
 
     def _median_peak(self) -> Tensor:
         """Over the layers that have had a gradient. ``nanmedian`` would wait for the host."""
@@ -132,14 +134,22 @@ class Pace:
         return ascending.index_select(0, middle.view(1))
 
 
+def vector_boosts(squares: Tensor, gradients: Tensor, floor: Tensor) -> Tensor:
+    """What takes each entry of a gradient up to the floor. ``squares``, its running mean square, changes in place."""
+    latest = gradients.square()
+    squares.lerp_(latest.where(latest < torch.inf, squares), 1 - DECAY)
+    sizes = torch.maximum(squares, latest / SPIKE**2).sqrt()
+    return (VECTOR_FLOOR * floor / sizes).nan_to_num(1).clamp(1, MAX_BOOST)
+
+
 def reference_norm(weight: Tensor) -> Tensor:
     """The norm that a layer's steps are measured against: its first one, unless the weight starts near zero."""
     return weight.norm().clamp(min=SMALLEST_FILTER * len(weight) ** 0.5)
 
 
-def weight_of(count: Tensor, valid: Tensor) -> Tensor:
+def weight_of(count: Tensor, valid: Tensor, decay: float = DECAY) -> Tensor:
     """What each layer's ``count``-th value weighs in its running mean. One that is not valid weighs nothing."""
-    return count.reciprocal().clamp(1 - DECAY, 1) * valid
+    return count.reciprocal().clamp(1 - decay, 1) * valid
 
 
 def average(mean: Tensor, value: Tensor, weight: Tensor) -> None:

@@ -38,6 +38,13 @@ class Frames:
         patches = kernels.unfold(4, height, 1).unfold(5, width, 1)
         return patches.permute(0, 2, 1, 4, 5, 3, 6, 7).reshape(layers, blocks, -1, size)
 
+    def taper(self, rows: Tensor) -> Tensor:
+        """Weigh the patches of a large kernel by how near each is to the centre."""
+        if not self.chain.tapered:
+            return rows
+        window = _window(self.chain.kernels[1], rows.dtype, rows.device)
+        return (rows.unflatten(2, (-1, len(window))) * window[:, None]).flatten(2, 3)
+
     def as_mains(self, rows: Tensor) -> Tensor:
         """A view of rows as ``[layers, outputs, blocks, size, taps]``, which is the order of main factors."""
         return rows.unflatten(2, (self.chain.outputs, -1)).permute(0, 2, 1, 4, 3)
@@ -78,6 +85,14 @@ def _overlap(patch: Kernel, main: Kernel, dtype: torch.dtype, device: torch.devi
     meetings = taps.unfold(1, main[0], 1).unfold(2, main[1], 1).flatten(1).T
     # Adam moves every entry alike, so the main factor's extra entries must not lengthen the product's step.
     return meetings * math.sqrt(len(taps) / len(meetings))
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _window(main: Kernel, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A triangle along each axis."""
+    ramps = [torch.arange(1, size + 1, dtype=dtype, device=device) for size in main]
+    return torch.outer(*(ramp.minimum(ramp.flip(0)) for ramp in ramps)).flatten()
 
 
 def working_dtype(weight: Tensor) -> torch.dtype:

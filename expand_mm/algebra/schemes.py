@@ -28,6 +28,7 @@ class Chain:
         widths: Channels per group before, between and after the factors.
         kernels: Each factor's kernel size; 1x1 for a linear layer.
         groups: The layer's groups, which every factor keeps.
+        tapered: Whether a fitted chain's main factor learns faster at its centre than at its rim.
     """
 
     scheme: str
@@ -35,6 +36,7 @@ class Chain:
     widths: tuple[int, ...]
     kernels: tuple[Kernel, ...]
     groups: int = 1
+    tapered: bool = False
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -135,7 +137,9 @@ def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float, fitted: bool 
     if fitted:
         rows, columns = (min(size, PATCH if scheme == 'CK' else 1) for size in kernel)
         kernels = ((rows, columns), (kernel[0] - rows + 1, kernel[1] - columns + 1), (1, 1))
-        return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups)
+        # A strided kernel may tile the image, as a patch embedding does, so its rim counts as much as its centre.
+        tapered = scheme == 'CK' and max(kernel) > 3 and layer.stride == (1, 1)
+        return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups, tapered)
     if scheme != 'CK':
         kernels = ((1, 1), kernel, (1, 1))
     elif kernel == (3, 3):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,9 @@ from ..algebra.frames import Frames
 from ..algebra.model import expansions
 from ..algebra.schemes import Chain
 from ..errors import ExpandError
+
+# The fields of a chain that the file format holds. `tapered` bears on training alone.
+SHAPE = ('scheme', 'r', 'widths', 'kernels', 'groups')
 
 
 @torch.no_grad()
@@ -27,7 +29,7 @@ def store(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str, dict[str, 
             parts = {'input_frame': frames.inputs, 'main': main}
             dtype = torch.promote_types(state[key].dtype, torch.float32)
             stored[name] = {key: part[0].to(dtype) for key, part in parts.items()}
-            stored[name]['shape'] = dataclasses.asdict(expansion.chain)
+            stored[name]['shape'] = {key: getattr(expansion.chain, key) for key in SHAPE}
     return stored
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from mmengine.logging import HistoryBuffer
-from torch import nn
+from torch import Tensor, nn
 
 from ..algebra.exact import exact_product
 from ..algebra.keys import find_chains, is_nonlinear

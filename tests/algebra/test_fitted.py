@@ -43,7 +43,7 @@ def orthogonalised(move, layer):
 @seeded
 @given(layers, kinds, blocks, st.sampled_from(OPTIMIZERS))
 def test_each_step_is_that_of_a_literal_chain_whose_main_factor_the_same_optimizer_moves(layer, kind, block, make):
-    """The rule's own part is the two frames, and one positive factor on the gradient."""
+    """The rule's own part is the two frames, one positive factor on the gradient, and its taper."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schemes, 'BLOCK', block)
         optimizer = make([expand(layer, kind).weight])
@@ -64,7 +64,11 @@ def test_each_step_is_that_of_a_literal_chain_whose_main_factor_the_same_optimiz
             chain[1].weight.data = shown.clone()
             assert_close(chain(x), before(x), **TIGHT)
             backward(chain, x)
-            assert_close(*(F.normalize(g.flatten(), dim=0) for g in (gradient, chain[1].weight.grad)), **TIGHT)
+            expected = chain[1].weight.grad
+            if kind == 'CK+FC' and getattr(layer, 'stride', None) == (1, 1):
+                rows, columns = ([min(i + 1, size - i) for i in range(size)] for size in expected.shape[2:])
+                expected = expected * torch.tensor([[row * column for column in columns] for row in rows])
+            assert_close(*(F.normalize(g.flatten(), dim=0) for g in (gradient, expected)), **TIGHT)
             main.data, main.grad = shown.clone(), gradient
             twin.step()
             chain[1].weight.data = shown + orthogonalised(main.detach() - shown, layer)
@@ -131,6 +135,18 @@ def test_a_frame_with_few_samples_stays_near_the_identity():
     covariance = torch.tensor([2.0, 0]).diag()[None, None]
     frame = fitting.input_frame(covariance, torch.zeros(1))[0, 0]
     assert float(frame[1, 1] / frame[0, 0]) == pytest.approx((3.01 / 1.01) ** 0.25, rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    ('kernel', 'stride', 'ratio'), [(3, 1, 2), (5, 1, 4), (7, 1, 6), ((1, 7), 1, 6), (7, 2, 2), (16, 16, 2)]
+)
+def test_the_centre_of_a_large_kernel_learns_faster_unless_the_conv_has_a_stride(kernel, stride, ratio, monkeypatch):
+    monkeypatch.setattr(fitting, 'schedule', lambda step: (False, False))  # The frame stays the identity.
+    layer = expand(nn.Conv2d(1, 1, kernel, stride, dtype=torch.float64))
+    start, layer.weight.grad = layer.weight.detach().clone(), torch.ones_like(layer.weight)
+    optim.SGD([layer.weight], lr=0.01).step()
+    row = (start - layer.weight.detach())[0, 0, 0]
+    assert float(row[len(row) // 2] / row[0]) == pytest.approx(ratio)
 
 
 def test_frames_speed_up_correlated_inputs():

@@ -7,9 +7,8 @@ from torch.testing import assert_close
 
 from expand_mm import expand
 from expand_mm.algebra import fitting
-from expand_mm.algebra.stepping import chains_of
 
-FLOOR = 6
+FLOOR = 4
 
 
 class Layers:
@@ -44,12 +43,9 @@ def test_the_floor_stays_when_the_gradients_collapse():
     assert layers.step(0.2, times=200) == pytest.approx([FLOOR * 1e-3], rel=1e-3)
 
 
-@pytest.mark.parametrize(('step', 'multiple'), [(0, 6), (499, 4), (1999, 2), (7999, 1), (10**6, 1)])
-def test_the_floor_falls_with_the_square_root_of_the_step_count(step, multiple):
-    layers = Layers()
-    layers.step(1)
-    chains_of(layers.optimizer)[0].step = step
-    assert layers.step(1) == pytest.approx([multiple * 1e-3])
+@pytest.mark.parametrize(('gradient', 'step'), [(1, 0.004), (8, 0.032), (12.5, 0.035), (30, 0.035), (80, 0.08)])
+def test_the_floor_is_lifted_fourfold_up_to_its_limit(gradient, step):
+    assert Layers().step(gradient) == pytest.approx([step])
 
 
 def test_the_running_mean_keeps_95_percent():
@@ -124,6 +120,35 @@ def test_classical_momentum_takes_nesterovs_steps_and_leaves_the_optimizer_as_it
 @pytest.mark.parametrize(('options', 'sign'), [(dict(dampening=0.5), 1), (dict(maximize=True), -1)])
 def test_other_kinds_of_momentum_keep_their_own_steps(options, sign):
     assert Layers(momentum=0.5, **options).step(1) == pytest.approx([sign * FLOOR * 1e-3])
+
+
+def vector_steps(gradients, kind=optim.SGD, times=200, **options):
+    """The last step of a conv's bias, its norm's two vectors, and the norm of a conv that is not expanded."""
+    layers = [nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1)]
+    model = expand(nn.Sequential(*layers).double(), 'CL', exclude=['2'])
+    model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+    weight = nn.init.ones_(model[0].weight)
+    vectors = [model[0].bias, model[1].weight, model[1].bias, model[3].weight]
+    optimizer = kind(model.parameters(), 1e-3, **options)
+    for _ in range(times):
+        before = [vector.item() for vector in vectors]
+        for parameter, gradient in zip([weight, *vectors], [1, *gradients]):
+            parameter.grad = torch.full_like(parameter, gradient)
+        optimizer.step()
+    assert [vector.grad.item() for vector in vectors] == gradients
+    return [old - vector.item() for old, vector in zip(before, vectors)]
+
+
+def test_a_bias_and_the_norm_after_an_expanded_layer_get_a_share_of_the_floor():
+    assert vector_steps([0.1, 7, 1e-4, 0.1]) == pytest.approx([1.4e-3, 7e-3, 100 * 1e-4 * 1e-3, 1e-4], rel=1e-3)
+
+
+def test_a_vectors_first_step_is_at_most_three_times_its_floor():
+    assert vector_steps([0.1, 0, 0, 0], times=1) == pytest.approx([3 * 1.4e-3, 0, 0, 0])
+
+
+def test_vectors_under_other_optimizers_are_left_alone():
+    assert vector_steps([0.1] * 4, optim.ASGD, lambd=0) == pytest.approx([1e-4] * 4, rel=1e-3)
 
 
 def test_refits_and_samples_thin_out_to_every_64th_and_every_8th_step():
