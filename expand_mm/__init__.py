@@ -18,6 +18,7 @@ if find_spec('mmengine'):  # The algebra works without it.
     from .analysis.confusion import GradientConfusionHook
     from .analysis.label_noise import CorruptLabels
     from .cls.mobilenet import MobileNetV1
+    from .data.loading import GreyToColour
     from .data.masks import MaskValues
     from .det.yolo_lite import YOLOLite
     from .distillation.distiller import Distiller
@@ -32,6 +33,7 @@ if find_spec('mmengine'):  # The algebra works without it.
         'ExpandHook',
         'ExpandWrapper',
         'GradientConfusionHook',
+        'GreyToColour',
         'MaskValues',
         'MobileNetV1',
         'YOLOLite',

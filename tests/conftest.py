@@ -16,6 +16,11 @@ def seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(scope='session', autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ['XDG_CACHE_HOME'] = str(tmp_path_factory.mktemp('cache'))
+
+
 @pytest.fixture(scope='session')
 def data(tmp_path_factory):
     """A few synthetic scenes in the VOC and Cityscapes layouts."""

@@ -1,9 +1,13 @@
 """Small labelled folders, in the layouts that users have."""
 
 import json
+import zlib
 
 import numpy as np
+from mmengine.config import Config
+from mmengine.registry import DATASETS
 from PIL import Image
+from runs import cli
 
 SIZE = (64, 48)
 MASK = np.zeros(SIZE[::-1], np.uint8)
@@ -20,7 +24,16 @@ def put(path, content):
 
 
 def photo(path):
-    return put(path, np.dstack([MASK * 150 + 40] * 3))
+    """The object on a background that no other name gives."""
+    coarse = np.random.default_rng(zlib.crc32('/'.join(path.parts[-3:]).encode())).integers(100, size=(6, 8))
+    return put(path, np.dstack([MASK * 150 + np.kron(coarse, np.ones((8, 8), int))] * 3).astype(np.uint8))
+
+
+def indexed(path, indices, colours):
+    image = Image.fromarray(indices).convert('P')
+    image.putpalette(np.ravel(colours).tolist())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
 
 
 def xml(name='cat', box=(21, 5, 40, 44), size=SIZE, difficult='0'):
@@ -55,3 +68,25 @@ def mask_folder(root, images='images', masks='masks', count=8, mask=MASK, mark='
         photo(root / images / f'{index}.jpg')
         put(root / masks / f'{index}{mark}.png', mask)
     return root
+
+
+def init(root, *options):
+    """The config, and its three data sets. The folder must stay as it is."""
+    before = sorted(root.rglob('*'))
+    cli('init', root, '--out', root.with_name('my.py'), '--force', *options)
+    assert sorted(root.rglob('*')) == before
+    cfg = Config.fromfile(root.with_name('my.py'))
+    return cfg, [DATASETS.build(cfg[f'{split}_dataloader'].dataset) for split in ('train', 'val', 'test')]
+
+
+def entries(*datasets):
+    return [dataset.get_data_info(index) for dataset in datasets for index in range(len(dataset))]
+
+
+def paths(dataset):
+    return {entry['img_path'] for entry in entries(dataset)}
+
+
+def first_mask(datasets):
+    """The labels of the first val image, as they are scored."""
+    return datasets[1][0]['data_samples'].gt_sem_seg.data[0].numpy()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,10 @@ from mmengine.runner import Runner
 from ..checkpoint.trained import described_by
 from ..data import datasets
 from ..data.checking import check_data, leaves
+from ..data.depth import validate_depth
 from ..data.files import IMAGE_ENDINGS, walk
+from ..data.findings import Findings
+from ..data.images import inspect_images
 from ..errors import ExpandError
 from ..settings.keys import refuse_ignored_keys, top_level_settings
 from ..settings.typos import refuse_typos
@@ -121,6 +124,13 @@ def images_in(path: Path) -> list[Path]:
     if not found:
         raise ExpandError(f'{path} holds no images' if path.exists() else f'{path} does not exist')
     return found
+
+
+def require_loadable(images: Sequence[Path], cfg: Config) -> None:
+    """Refuse images that do not decode, or that have another depth than the model's."""
+    findings = Findings()
+    validate_depth(inspect_images(images, findings), test_pipeline(cfg), findings)
+    findings.raise_faults()
 
 
 def has_export_extra() -> bool:

@@ -18,12 +18,21 @@ from mmengine.registry import DATASETS
 from torch.utils.flop_counter import FlopCounterMode
 
 from ..comparison.metrics import choose_metrics, in_points
+from ..data.loading import read_rgb
 from ..errors import ExpandError
 from ..files import atomic
 from ..metrics.class_scores import without_prefix
 from ..models.plain import load_plain_model
 from ..tables import format_table
-from .common import add_model_arguments, build_runner, images_in, require_export_extra, test_pipeline, trained_config
+from .common import (
+    add_model_arguments,
+    build_runner,
+    images_in,
+    require_export_extra,
+    require_loadable,
+    test_pipeline,
+    trained_config,
+)
 
 PARITY_IMAGES, CALIBRATION_IMAGES, TIMED_RUNS = 8, 100, 20
 
@@ -53,7 +62,8 @@ def run(args: argparse.Namespace) -> None:
     whole = graph.graph_of(model, pipeline)
     scored = 'val' if cfg.get('val_dataloader') else 'test'
     paths = _images(cfg, args.images, scored, PARITY_IMAGES)
-    image = runtime.read_rgb(paths[0])
+    deep = whole.prepare.window is not None
+    image = read_rgb(paths[0], deep)
     exported = {'FP32': graph.to_onnx(whole, torch.from_numpy(image))}
     verdict = parity.check_parity(whole, runtime.Session(exported['FP32'].SerializeToString()), pipeline, paths)
     rows = []
@@ -61,9 +71,10 @@ def run(args: argparse.Namespace) -> None:
         for name in ['FP32', 'INT8'][: 1 + args.int8]:
             path = Path(folder, f'{name}.onnx')
             if name == 'INT8':
-                int8.quantise(Path(folder, 'FP32.onnx'), path, _images(cfg, args.images, 'train', CALIBRATION_IMAGES))
+                calibration = _images(cfg, args.images, 'train', CALIBRATION_IMAGES)
+                int8.quantise(Path(folder, 'FP32.onnx'), path, calibration, deep)
                 exported[name] = onnx.load(path)
-            graph.describe(exported[name], meta['classes'])
+            graph.describe(exported[name], meta['classes'], deep)
             path.write_bytes(content := exported[name].SerializeToString())
             row = {'model': name, 'file size': f'{len(content) / 1e6:.2f} MB'}
             row['latency'] = f'{1000 * _latency(runtime.Session(content), image):.1f} ms'
@@ -86,8 +97,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _images(cfg: Config, given: Path | None, split: str, count: int) -> list[str]:
     if given:
-        paths = list(map(str, images_in(given)))
-        return random.Random(0).sample(paths, min(count, len(paths)))
+        paths = images_in(given)
+        chosen = random.Random(0).sample(paths, min(count, len(paths)))
+        require_loadable(chosen, cfg)
+        return list(map(str, chosen))
     try:
         dataset = DATASETS.build(cfg[f'{split}_dataloader']['dataset'])
     except (ExpandError, OSError, KeyError, AssertionError) as error:

@@ -1,74 +1,132 @@
-"""Write a short, expanded config for a folder of images with VOC XML files, a COCO JSON file, or masks."""
+"""Write a short, expanded config for a folder of labelled images: VOC, COCO, YOLO, LabelMe, CVAT or masks."""
 
 from __future__ import annotations
 
 import argparse
 import shlex
+import tempfile
 from pathlib import Path
-from typing import Any
 
-from ..data.checking import check_data
 from ..data.findings import Findings
+from ..data.leaks import note_leaks
+from ..data.mask_files import Value, as_value
 from ..errors import ExpandError
 from ..files import write_text
-from ..starter import labels, layouts, sources, splits, writing
+from ..folders.earlier import EarlierSplit
+from ..folders.folder import Folder
+from ..folders.formats import FORMATS
+from ..folders.reading import Understood, Wishes, understand
+from ..folders.splitting import SPLITS
+from ..starter import preview, storing, summary, writing
 from .common import enter_scope, load_config
+
+MODELS = {'boxes': writing.DETECTORS, 'masks': writing.SEGMENTORS}
+# The options that a second reading of the folder must repeat.
+REPEATED = ('model', 'format', 'task', 'labels', 'classes', 'ignore', 'mask_values', *SPLITS, 'draw_split')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('folder', type=Path, help='it is only read')
-    parser.add_argument('--out', type=Path, required=True, help='the config; its split goes beside it in NAME_splits')
+    parser.add_argument('--out', type=Path, required=True, help='the config; its labels go beside it in NAME_splits')
     parser.add_argument('--model', choices=[*writing.DETECTORS, *writing.SEGMENTORS], help='default: resnet or unet')
-    parser.add_argument('--format', choices=layouts.FORMATS, help='which labels to take, if the folder has several')
-    parser.add_argument('--classes', nargs='+', help="the classes to detect, or a name for each of the masks' values")
-    parser.add_argument('--ignore', nargs='+', type=_pixel, default=[], help='mask values of no class: 11, or 0,0,64')
-    parser.add_argument('--seed', type=int, default=0, help='draws the split where the folder has none')
-    parser.add_argument('--force', action='store_true', help='replace the config and its split if they exist')
+    parser.add_argument('--force', action='store_true', help='replace the config and its labels, and keep the split')
+    labels = parser.add_argument_group('labels')
+    labels.add_argument('--task', choices=MODELS, help='what to make of polygons (default: boxes)')
+    labels.add_argument('--format', choices=FORMATS, help='which labels to take, if the folder has several kinds')
+    labels.add_argument('--labels', type=Path, metavar='PATH', help='take only the labels in this subfolder or file')
+    labels.add_argument('--classes', nargs='+', help="the classes to keep, or a name for each of the masks' values")
+    labels.add_argument('--ignore', nargs='+', type=pixel, default=[], help='mask values of no class: 11, or 0,0,64')
+    labels.add_argument('--mask-values', choices=['classes', 'instances'], help='what the values of the masks number')
+    split = parser.add_argument_group('split')
+    for name in SPLITS:
+        split.add_argument(f'--{name}', nargs='+', default=[], metavar='DIR', help=f'subfolders that are for {name}')
+    split.add_argument('--draw-split', action='store_true', help="pool all images, whatever the folder's names say")
+    split.add_argument('--seed', type=int, help='draws the split anew, where the folder has none')
 
 
 def run(args: argparse.Namespace) -> None:
-    root, out = args.folder.expanduser().resolve(), args.out.expanduser().resolve()
-    lists = out.with_name(f'{out.stem}_splits')
-    if out.suffix != '.py':
-        raise ExpandError(f'--out must end in .py; got {args.out}')
-    if out.is_relative_to(root):
-        raise ExpandError(f'{args.out} is inside {args.folder}, which is never written to. Choose a place outside it')
-    for path in (path for path in (out, lists) if path.exists() and not args.force):
-        raise ExpandError(f'{path} exists; pass --force to replace it')
-    folder = layouts.Folder(root, findings := Findings(thorough=True))
-    kind = folder.format(args.format)
-    models = writing.SEGMENTORS if kind == 'masks' else writing.DETECTORS
-    if args.model and args.model not in models:
-        raise ExpandError(f'--model {args.model} does not fit {kind} labels. Choose from {", ".join(models)}')
-    samples = folder.samples(kind)
-    findings.raise_faults()
-    parts, story = splits.divide(samples, folder, kind, args.seed)
-    samples = [sample for part in parts.values() for sample in part]
-    if kind == 'masks':
-        found = labels.read_masks(samples, folder, args.classes, args.ignore)
-    else:
-        found = labels.read_boxes(samples, folder, args.classes)
-    findings.raise_faults()
+    root = args.folder.expanduser().resolve()
+    out = args.out.expanduser().resolve()
+    stored = out.with_name(f'{out.stem}_splits')
+    _check_places(args, root, out, stored)
+    earlier = EarlierSplit.stored_in(stored)
+    if args.seed not in (None, earlier.seed):
+        earlier = EarlierSplit(args.seed, {}, {})
+    findings = Findings()
+    folder = Folder(root, findings, args.labels)
+    wishes = _wishes(args, earlier.seed)
 
-    lists.mkdir(parents=True, exist_ok=True)
-    datasets: dict[str, list[dict[str, Any]]] = {split: [] for split in parts}
-    for split, part in parts.items():
-        coco = kind == 'coco'
-        made = sources.coco_source(part, folder, found.label_of) if coco else sources.listed_sources(part, root, kind)
-        for number, (settings, text) in enumerate(made):
-            write_text(path := lists / f'{split}{number or ""}.{"json" if coco else "txt"}', text)
-            datasets[split].append({**settings, 'ann_file': str(path)})
-    write_text(out, writing.config_for(root, kind, args.model or models[0], found, datasets, len(parts['train'])))
-    print(
-        f'Wrote {args.out} and {lists.name}: {kind} labels, {story}.', f'Classes: {", ".join(found.classes)}', sep='\n'
-    )
-    if kind == 'coco':
-        print(f'{lists.name} holds a copy of the boxes. After changing labels, run this again with --force.')
-    enter_scope(cfg := load_config(str(out)))
-    print(*findings.remarks(), *check_data(cfg, list(parts)), sep='\n')
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix='.expand_mm_', dir=out.parent) as draft:
+        store = storing.Store(Path(draft), folder)
+        understood = understand(folder, wishes, earlier, store.keep_mask)
+        model = args.model or MODELS[understood.task][0]
+        store.keep_splits(understood)
+        store.keep_manifest(understood, _command(args, root, out), wishes.seed, earlier.by_digest)
+        _preview(understood, model, root, store.draft)
+        store.publish(stored)
+    write_text(out, writing.config_for(understood, model, root, stored))
+
+    facts = understood.facts
+    note_leaks({name: {s.image: facts[s.image] for s in part} for name, part in understood.splits.items()}, findings)
+    print(*summary.describe(understood, wishes.seed), *findings.remarks(), sep='\n')
+    print(f'Wrote {args.out} and {stored.name}. Look at {args.out.with_name(stored.name) / storing.PREVIEW}')
     print(f'Next: expand-mm train {shlex.quote(str(args.out))}')
 
 
-def _pixel(text: str) -> Any:
-    parts = tuple(map(int, text.split(',')))
-    return parts[0] if len(parts) == 1 else parts
+def pixel(text: str) -> Value:
+    parts = [int(part) for part in text.split(',')]
+    if len(parts) not in (1, 3):
+        raise ValueError(text)
+    return as_value(parts)
+
+
+def _check_places(args: argparse.Namespace, root: Path, out: Path, stored: Path) -> None:
+    if out.suffix != '.py':
+        raise ExpandError(f'--out must end in .py; got {args.out}')
+    if out.is_relative_to(root) or stored.resolve().is_relative_to(root) or root.is_relative_to(stored.resolve()):
+        raise ExpandError(f'{args.out} would write in {args.folder}, which is never written to. Choose another place')
+    for path in (out, stored):
+        if path.exists() and not args.force:
+            raise ExpandError(f'{path} exists; pass --force to replace it')
+    storing.require_ours(stored)
+
+
+def _wishes(args: argparse.Namespace, seed: int) -> Wishes:
+    task_of_model = next((task for task, models in MODELS.items() if args.model in models), None)
+    if args.task and task_of_model not in (None, args.task):
+        raise ExpandError(f'--model {args.model} does not fit --task {args.task}. Choose from {MODELS[args.task]}')
+    split_folders = {name: getattr(args, name) for name in SPLITS}
+    if args.draw_split and any(split_folders.values()):
+        raise ExpandError('--draw-split rules out --train, --val and --test')
+    return Wishes(
+        format=args.format,
+        task=args.task or task_of_model,
+        classes=args.classes,
+        ignore=args.ignore,
+        mask_values=args.mask_values,
+        split_folders=split_folders,
+        draw_split=args.draw_split,
+        seed=seed,
+    )
+
+
+def _preview(understood: Understood, model: str, root: Path, draft: Path) -> None:
+    """Through the config itself, which also shows that the stored labels load."""
+    write_text(draft / 'config.py', writing.config_for(understood, model, root, draft))
+    cfg = load_config(str(draft / 'config.py'))
+    enter_scope(cfg)
+    preview.write_preview(cfg, draft / storing.PREVIEW)
+
+
+def _command(args: argparse.Namespace, root: Path, out: Path) -> str:
+    words = ['expand-mm', 'init', str(root), '--out', str(out), '--force']
+    for name in REPEATED:
+        value = getattr(args, name)
+        if not value:
+            continue
+        words.append('--' + name.replace('_', '-'))
+        if value is not True:
+            items = value if isinstance(value, list) else [value]
+            words += [','.join(map(str, item)) if isinstance(item, tuple) else str(item) for item in items]
+    return shlex.join(words)

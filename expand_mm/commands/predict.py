@@ -17,13 +17,12 @@ from PIL import Image
 from rich.progress import track
 
 from ..data.checking import leaves
-from ..data.files import image_size
-from ..data.findings import Findings
+from ..data.loading import Window, read_for_display
 from ..errors import ExpandError
 from ..files import atomic, write_text
 from ..models.plain import load_plain_model
 from ..settings.keys import plain_config
-from .common import add_model_arguments, images_in, trained_config
+from .common import add_model_arguments, images_in, require_loadable, test_pipeline, trained_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,26 +39,26 @@ def run(args: argparse.Namespace) -> None:
     root = source if source.is_dir() else source.parent
     if root.is_relative_to(out) and (root == out or source.is_dir()):
         raise ExpandError(f'--out {args.out} holds the images, which their pictures could replace. Choose another')
-    paths, findings = [path for path in images_in(source) if path == source or not path.is_relative_to(out)], Findings()
-    for path in paths:
-        image_size(path, findings)
-    findings.raise_faults()
+    paths = [path for path in images_in(source) if path == source or not path.is_relative_to(out)]
     cfg, meta = trained_config(args)
+    require_loadable(paths, cfg)
+    window = Window.of(test_pipeline(cfg))
     inferencer = _inferencer(cfg, meta, args.checkpoint.expanduser())
     stems = collections.Counter(path.with_suffix('') for path in paths)
     for path in track(paths, description='Predicting'):
         name = out / (path if stems[path.with_suffix('')] > 1 else path.with_suffix('')).relative_to(root)
         name.parent.mkdir(parents=True, exist_ok=True)
         (sample,) = inferencer.forward(next(_batches(inferencer, path)))
+        shown = read_for_display(path, window)
         if 'pred_sem_seg' in sample:
-            picture = _draw(inferencer, path, sample, opacity=0.5, with_labels=False)
+            picture = _draw(inferencer, shown, sample, opacity=0.5, with_labels=False)
             labels = sample.pred_sem_seg.data[0].cpu().numpy()
             mask = Image.fromarray(labels.astype(np.uint8 if len(meta['classes']) <= 256 else np.uint16))
             if mask.mode == 'L':  # The values stay labels, and a viewer shows them in colour.
                 mask.putpalette(np.uint8(meta['palette']).tobytes())
             _save(mask, Path(f'{name}.png'), 'PNG')
         else:
-            picture = _draw(inferencer, path, sample, pred_score_thr=args.score_thr)
+            picture = _draw(inferencer, shown, sample, pred_score_thr=args.score_thr)
             write_text(Path(f'{name}.json'), _boxes(sample.pred_instances, meta['classes'], args.score_thr))
         _save(picture, Path(f'{name}.jpg'), 'JPEG')
     print(f'Wrote a picture and the predictions for {len(paths)} images in {args.out}')
@@ -88,10 +87,10 @@ def _batches(inferencer: Any, path: Path) -> Any:
     return (batch[1] if isinstance(batch, (tuple, list)) else batch for batch in inferencer.preprocess([str(path)]))
 
 
-def _draw(inferencer: Any, path: Path, sample: Any, **style: Any) -> Image.Image:
+def _draw(inferencer: Any, image: np.ndarray, sample: Any, **style: Any) -> Image.Image:
     with warnings.catch_warnings():
         warnings.filterwarnings('ignore', '.* is out of bounds')  # A box may well reach over the image's edge.
-        (picture,) = inferencer.visualize([str(path)], [sample], return_vis=True, **style)
+        (picture,) = inferencer.visualize([image], [sample], return_vis=True, **style)
     return Image.fromarray(picture)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.evaluator import BaseMetric
 
+from ..data.loading import Window
 from ..engine.load_check import RequireFit
 from ..engine.pictures import Pictures
 from ..errors import ExpandError
@@ -18,6 +19,7 @@ from .common import (
     check_first,
     require_export_extra,
     runner_config,
+    test_pipeline,
 )
 
 
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
     if exported:
         runtime.require_same_classes(runner)
     if args.show or args.show_dir:
-        runner.register_hook(Pictures(args.show_dir, args.show, args.wait_time))
+        runner.register_hook(Pictures(args.show_dir, args.show, args.wait_time, Window.of(test_pipeline(cfg))))
     runner.register_hook(RequireFit(args.checkpoint), 'LOWEST')
     if args.out:
         runner.test_evaluator.metrics.append(_writer(args.out, segments, runner.test_evaluator.dataset_meta))

@@ -7,11 +7,14 @@ import difflib
 import json
 import math
 import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from .files import Finder, check_size, same_name
+from . import regions
+from .files import Finder, same_name
 from .findings import Findings
+from .record import Sample, Shape, Size
 
 
 def read_coco(path: str | Path, findings: Findings) -> dict[str, Any] | None:
@@ -34,54 +37,72 @@ def read_coco(path: str | Path, findings: Findings) -> dict[str, Any] | None:
     return content
 
 
-def check(dataset: Any, findings: Findings) -> list[dict[str, Any]]:
-    """Each image's path and labels, as mmdet's ``CocoDataset`` will read them."""
-    path, classes = dataset.ann_file, list(dataset.metainfo['classes'])
-    if (content := read_coco(path, findings)) is None:
+def entries_in(path: Path, content: Mapping[str, Any], findings: Findings) -> list[tuple[str, Size, list[Shape]]]:
+    """Each image's file name, stated size and objects."""
+    names = {category['id']: category['name'] for category in content.get('categories', ())}
+    entries: dict[Any, tuple[str, Size, list[Shape]]] = {}
+    for image in content.get('images', ()):
+        if image['id'] in entries:
+            findings.fault(f'{path} (id {image["id"]})', 'two images share an id', 'Export the file again')
+        entries[image['id']] = image.get('file_name', ''), (image['width'], image['height']), []
+    for annotation in content['annotations']:
+        entry = entries.get(annotation.get('image_id'))
+        if entry is None or annotation.get('category_id') not in names or 'bbox' not in annotation:
+            cause = 'an annotation has no bbox, or an unknown image or category'
+            findings.fault(f'{path} (annotation {annotation["id"]})', cause, 'Mend it, or remove it')
+        else:
+            entry[2].append(_shape(annotation, names[annotation['category_id']]))
+    return list(entries.values())
+
+
+def samples_of(dataset: Any, findings: Findings, ignored: Collection[str]) -> list[Sample]:
+    """The samples that mmdet's ``CocoDataset`` will read."""
+    path = Path(dataset.ann_file)
+    classes = list(dataset.metainfo['classes'])
+    content = read_coco(path, findings)
+    if content is None:
         return []
-    names = {entry['id']: entry['name'] for entry in content.get('categories', ())}
-    used = collections.Counter(names.get(box.get('category_id')) for box in content['annotations'])
-    _check_classes(path, classes, list(names.values()), used, findings)
-    finder, unusable = Finder(), []
-    samples: dict[Any, dict[str, Any]] = {}
-    for entry in findings.progress(content.get('images', []), path):
-        if entry['id'] in samples:
-            findings.fault(f'{path} (id {entry["id"]})', 'two images share an id', 'Export the file again')
-        image = finder.require(os.path.join(dataset.data_prefix['img'], entry['file_name']), path, findings)
-        size = (entry['width'], entry['height'])
+    entries = entries_in(path, content, findings)
+    used = collections.Counter(shape.name for _, _, shapes in entries for shape in shapes)
+    _check_order(path, classes, [category['name'] for category in content.get('categories', ())], findings)
+    for name in sorted(used.keys() - {*classes, *ignored}):
+        _report_left_out(path, name, used[name], classes, findings)
+    finder = Finder()
+    samples = []
+    for name, size, shapes in entries:
         if not all(size):
-            findings.fault(f'{path} ({entry["file_name"]})', 'an image has no width or height', 'Add them')
-        width, height = check_size(image, size, image, findings) if image else size
-        samples[entry['id']] = {'img_path': image, 'width': width, 'height': height, 'instances': []}
-    for box in content['annotations']:
-        sample, place = samples.get(box.get('image_id')), f'{path} (annotation {box["id"]})'
-        if sample is None or box.get('category_id') not in names or 'bbox' not in box:
-            findings.fault(place, 'an annotation has no bbox, or an unknown image or category', 'Mend it, or remove it')
-        elif names[box['category_id']] in classes:
-            left, top, wide, high = box['bbox']
-            if min(wide, high) < 1 or not (-wide < left < sample['width'] and -high < top < sample['height']):
-                unusable.append(f'{sample["img_path"]} (annotation {box["id"]})')
-            else:
-                label = classes.index(names[box['category_id']])
-                sample['instances'].append({'bbox_label': label, 'bbox': [left, top, left + wide, top + high]})
-    findings.unusable_boxes(unusable, sum(used[name] for name in classes))
-    return list(samples.values())
+            findings.fault(f'{path} ({name})', 'an image has no width or height', 'Add them')
+        if image := finder.require(os.path.join(dataset.data_prefix['img'], name), path, findings):
+            samples.append(Sample(Path(image), path, size, [shape for shape in shapes if shape.name in classes]))
+    return samples
 
 
-def _check_classes(path: str, classes: list[str], names: list[str], used: Any, findings: Findings) -> None:
+def _shape(annotation: Mapping[str, Any], name: str) -> Shape:
+    left, top, width, height = annotation['bbox']
+    outline = annotation.get('segmentation')
+    region = None
+    if isinstance(outline, Mapping):
+        region = regions.run_lengths(outline)
+    elif isinstance(outline, list) and any(outline):
+        region = regions.polygons(outline if isinstance(outline[0], list) else [outline])
+    box = left, top, left + width, top + height
+    return Shape(name, box, region, difficult=bool(annotation.get('ignore')), crowd=bool(annotation['iscrowd']))
+
+
+def _check_order(path: Path, classes: list[str], names: list[str], findings: Findings) -> None:
     """mmdet numbers the classes in the file's order, whatever the config's is."""
     known = [name for name in names if name in classes]
     if known != classes[: len(known)] or not known:
         remedy = f'Name each class once, as the file spells and orders them: {", ".join(map(repr, names[:20]))}'
         findings.fault(path, "the config's classes are not the file's categories, in their order", remedy)
-    for name in (name for name in names if name not in classes and used[name]):
-        if name in findings.ignored_classes:
-            continue
-        if difflib.get_close_matches(same_name(name), list(map(same_name, classes)), cutoff=0.85):
-            remedy = 'Merge it into that class, add it to the classes, or list it in ignore_classes'
-            findings.fault(path, f'the category {name!r} is no class, but is spelt nearly as one', remedy)
-        else:
-            findings.note(f'{name!r} ({used[name]} boxes)', 'categories that are no class are left out')
+
+
+def _report_left_out(path: Path, name: str, boxes: int, classes: list[str], findings: Findings) -> None:
+    if difflib.get_close_matches(same_name(name), list(map(same_name, classes)), cutoff=0.85):
+        remedy = 'Merge it into that class, add it to the classes, or list it in ignore_classes'
+        findings.fault(path, f'the category {name!r} is no class, but is spelt nearly as one', remedy)
+    else:
+        findings.note(f'{name!r} ({boxes} boxes)', 'categories that are no class are left out')
 
 
 def _identity(value: Any) -> Any:
@@ -102,6 +123,9 @@ def _tidy_category(entry: dict[str, Any]) -> None:
 def _tidy_box(entry: dict[str, Any]) -> None:
     entry.update({key: _identity(entry[key]) for key in ('id', 'image_id', 'category_id') if key in entry})
     entry['iscrowd'] = int(float(entry.get('iscrowd') or 0))
+    if not entry.get('bbox') and isinstance(entry.get('segmentation'), list) and any(entry['segmentation']):
+        xs, ys = ([x for outline in entry['segmentation'] for x in outline[axis::2]] for axis in (0, 1))
+        entry['bbox'] = [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
     if 'bbox' in entry:
         left, top, width, height = entry['bbox'] = [float(value) for value in entry['bbox']]
         if not math.isfinite(left + top + width + height):

@@ -25,7 +25,9 @@ def reader_of(dataset: Any) -> str | None:
     places = str([getattr(dataset, name, '') for name in ('ann_file', 'data_prefix')])
     if '://' in places or getattr(dataset, 'backend_args', None):
         return None
-    if not str(getattr(dataset, 'img_suffix', '.jpg')).lower().endswith(IMAGE_ENDINGS):
+    suffix = str(getattr(dataset, 'img_suffix', '.jpg')).lower()
+    lists_whole_names = not suffix and os.path.isfile(dataset.ann_file)
+    if not (suffix.endswith(IMAGE_ENDINGS) or lists_whole_names):
         return None
     for kind in type(dataset).__mro__:
         if kind.__name__ in STOCK and kind.__module__.startswith(('mmdet.', 'mmseg.')):
@@ -37,9 +39,8 @@ def reader_of(dataset: Any) -> str | None:
 def _load(read: Callable[..., Any], original: Callable[..., Any], dataset: Any) -> Any:
     if reader_of(dataset) is None:
         return original(dataset)
-    samples = read(dataset, findings := Findings())
-    # Only `check` knows which names the config leaves out on purpose.
-    findings.faults = {kind: places for kind, places in findings.faults.items() if not kind[0].endswith('is no class')}
+    findings = Findings()
+    samples = read(dataset, findings)
     findings.raise_faults()
     return samples
 

@@ -7,9 +7,9 @@ import os
 import unicodedata
 from pathlib import Path
 
-from PIL import ExifTags, Image
-
 from .findings import Findings
+from .images import inspect_image, report_unreadable
+from .record import Size
 
 IMAGE_ENDINGS = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
 # What archives and file managers leave beside the data.
@@ -57,35 +57,37 @@ class Finder:
         return found
 
 
-def read_list(path: str | Path, findings: Findings) -> list[str]:
-    """A split list's names, without blank lines, padding or file endings."""
+def read_text(path: str | Path, what: str, findings: Findings) -> str:
+    """A text file's content. If it cannot be read, that is a fault of ``what`` it is, such as 'a split list'."""
     try:
-        lines = Path(path).read_text(encoding='utf-8-sig').replace('\\', '/').splitlines()
+        return Path(path).read_text(encoding='utf-8-sig')
     except OSError as error:
-        findings.fault(path, f'a split list cannot be read ({error.strerror})', 'Correct ann_file or data_root')
+        findings.fault(path, f'{what} cannot be read ({error.strerror})', 'Correct its path or its permissions')
     except UnicodeDecodeError:
-        findings.fault(path, 'a split list is not UTF-8 text', 'Save it as UTF-8')
-    else:
-        names = filter(None, map(str.strip, lines))
-        return [os.path.splitext(n)[0] if n.lower().endswith((*IMAGE_ENDINGS, '.xml')) else n for n in names]
-    return []
+        findings.fault(path, f'{what} is not UTF-8 text', 'Save it as UTF-8')
+    return ''
 
 
-def image_size(path: str | Path, findings: Findings) -> tuple[int, int] | None:
-    """Width and height as the image is shown and as OpenCV loads it: turned by its EXIF tag."""
-    try:
-        with Image.open(path) as image:
-            turned = 'exif' in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-            return (image.height, image.width) if turned else image.size
-    except (OSError, Image.DecompressionBombError):
-        findings.fault(path, 'an image cannot be read', 'Save it again, or remove it')
+def read_lines(path: str | Path, what: str, findings: Findings) -> list[str]:
+    """The lines that are not blank, without their padding."""
+    return [line.strip() for line in read_text(path, what, findings).splitlines() if line.strip()]
+
+
+def read_list(path: str | Path, findings: Findings, keep_endings: bool = False) -> list[str]:
+    """A split list's names."""
+    names = [line.replace('\\', '/') for line in read_lines(path, 'a split list', findings)]
+    return names if keep_endings else [without_ending(name) for name in names]
+
+
+def without_ending(name: str) -> str:
+    """Only an image's or a label's ending goes, since a name may hold other dots."""
+    return os.path.splitext(name)[0] if name.lower().endswith((*IMAGE_ENDINGS, '.xml')) else name
+
+
+def image_size(path: str | Path, findings: Findings) -> Size | None:
+    """Width and height as the image loads for training: turned by its EXIF tag, where OpenCV obeys that."""
+    facts = inspect_image(Path(path))
+    if facts is None:
+        report_unreadable(path, findings)
         return None
-
-
-def check_size(image: str, stated: tuple[int, int], source: object, findings: Findings) -> tuple[int, int]:
-    """The image's size. It is opened if the reading is thorough, or the annotation states none."""
-    size = (image_size(image, findings) if findings.thorough or not all(stated) else None) or stated
-    if all(stated) and size != stated:
-        place = f'{source} ({stated[0]}x{stated[1]}, against {size[0]}x{size[1]})'
-        findings.fault(place, 'boxes were drawn on an image of another size', 'Use that image, or label this one')
-    return size
+    return facts.size

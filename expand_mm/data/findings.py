@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
-
-from rich.progress import track
 
 from ..errors import ExpandError
 
-Item = TypeVar('Item')
 NAMED = 5
 # More unusable boxes than both of these point to a misread format, and not to a few slips.
 FEW_BOXES, FEW_BOXES_SHARE = 5, 0.05
 
 
 class Findings:
-    """Faults would make a result wrong, and notes would not. A ``thorough`` reading also opens every image."""
+    """Faults would make a result wrong, and notes would not."""
 
-    def __init__(self, thorough: bool = False, ignored_classes: Iterable[str] = ()) -> None:
-        self.thorough, self.ignored_classes = thorough, set(ignored_classes)
+    def __init__(self) -> None:
         self.faults: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
         self.notes: dict[str, list[str]] = collections.defaultdict(list)
 
@@ -29,6 +23,10 @@ class Findings:
 
     def note(self, place: object, what: str) -> None:
         self.notes[what].append(str(place))
+
+    def remark(self, what: str) -> None:
+        """A note on the data as a whole."""
+        self.notes.setdefault(what, [])
 
     def unusable_boxes(self, places: list[str], total: int) -> None:
         for place in places:
@@ -39,11 +37,8 @@ class Findings:
             else:
                 self.note(place, 'boxes with no area inside their image are left out')
 
-    def progress(self, items: Sequence[Item], title: object) -> Iterable[Item]:
-        return track(items, description=f'Checking {str(title)[-40:].replace("[", "(")}') if self.thorough else items
-
     def remarks(self) -> list[str]:
-        return [f'{what}: {_listed(places)}' for what, places in self.notes.items()]
+        return [f'{what}: {_listed(places)}' if places else what for what, places in self.notes.items()]
 
     def raise_faults(self) -> None:
         if self.faults:

@@ -1,9 +1,10 @@
-"""Images with masks."""
+"""The masks of a config, as mmseg's ``BaseSegDataset`` and ``LoadAnnotations`` read them."""
 
 from __future__ import annotations
 
+import collections
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,12 @@ from mmengine.registry import TRANSFORMS
 from PIL import Image
 
 from ..errors import ExpandError
-from .files import IMAGE_ENDINGS, Finder, image_size, read_list, walk
+from ..settings.keys import type_name
+from .files import IMAGE_ENDINGS, Finder, read_list, walk
 from .findings import Findings
-
-# A pixel's value: a number, or red, green and blue.
-Value = int | tuple[int, ...]
-IGNORED = 255
-MAX_VALUES = 256
+from .mask_files import IGNORED, MaskFacts, Value, as_value, inspect_masks
+from .record import Sample
+from .validation import validate_mask_shape
 
 
 @TRANSFORMS.register_module()
@@ -48,34 +48,13 @@ class MaskValues:
         return sample
 
 
-def as_value(value: Any) -> Value:
-    """A grey is one number, however it was saved."""
-    parts = tuple(map(int, value)) if isinstance(value, (list, tuple)) else (int(value),)
-    return parts[0] if len(set(parts)) == 1 else parts
-
-
-def read_mask(path: str | Path, findings: Findings) -> tuple[set[Value], tuple[int, int], bool] | None:
-    """The mask's values, its size, and whether it has a single channel."""
-    try:
-        with Image.open(path) as image:
-            colours, size, single = _plain(image).getcolors(MAX_VALUES), image.size, len(image.getbands()) == 1
-            lossy = image.format == 'JPEG'
-    except (OSError, ValueError, Image.DecompressionBombError):
-        findings.fault(path, 'a mask cannot be read', 'Save it again as a PNG')
-        return None
-    if colours is None or lossy:
-        findings.fault(path, 'a mask is a JPEG or has blended edges', 'Save it as a PNG with one value for each class')
-        return None
-    return {as_value(value) for _, value in colours}, size, single
-
-
 def data_list(dataset: Any, findings: Findings) -> list[dict[str, Any]]:
     """What mmseg's ``BaseSegDataset`` reads from clean files."""
     folder, mask_folder = dataset.data_prefix['img_path'], dataset.data_prefix.get('seg_map_path')
     mark, ending = _split_suffix(dataset.img_suffix)
     images, masks, samples = Finder(), Finder(), []
     if source := ('' if os.path.isdir(dataset.ann_file) else dataset.ann_file):
-        names = read_list(source, findings)
+        names = read_list(source, findings, keep_endings=not dataset.img_suffix)
     else:
         source, files = folder, [str(path.relative_to(folder)) for path in walk(folder)]
         names = [file.removesuffix(dataset.img_suffix) for file in files if file.endswith(dataset.img_suffix)]
@@ -96,37 +75,99 @@ def data_list(dataset: Any, findings: Findings) -> list[dict[str, Any]]:
     return [{**sample, 'seg_fields': []} for sample in samples if sample['img_path']]
 
 
-def check(dataset: Any, mapping: MaskValues | None, ignored: int, findings: Findings) -> list[dict[str, Any]]:
-    """Each image's path and labels."""
-    samples, classes = data_list(dataset, findings), dataset.metainfo['classes']
-    for sample in findings.progress(samples, dataset.data_prefix['seg_map_path']):
-        path, sample['labels'] = sample['seg_map_path'], set()
-        if not os.path.isfile(path):
-            findings.fault(path, 'an image has no mask', 'Add the mask, or remove the image')
-            continue
-        mask, size = read_mask(path, findings), image_size(sample['img_path'], findings)
-        if mask is None or size is None:
-            continue
-        values, (width, height), single = mask
-        if abs(width * size[1] - height * size[0]) > max(*size, width, height):  # more than a pixel's rounding
-            findings.fault(path, 'a mask has another shape than its image', 'Turn or crop both alike')
-        if not single and mapping is None:
-            findings.fault(
-                path, 'a mask has colour channels', 'Save it as one channel, or add MaskValues to the pipeline'
-            )
-            continue
-        for value in values:
-            label = mapping.labels.get(value) if mapping else _label(value, dataset)
-            if label != ignored and (label is None or not 0 <= label < len(classes)):
-                remedy = f'Use 0 to {len(classes) - 1}, and {ignored} for pixels to ignore; or list it in MaskValues'
-                findings.fault(path, f'a mask has the value {value}, which is no class', remedy)
-            sample['labels'].add(label)
-    white = [sample['seg_map_path'] for sample in samples if IGNORED in sample['labels']]
-    if len(classes) == 2 and not mapping and not any({1, IGNORED} <= sample['labels'] for sample in samples):
-        for path in white if ignored == IGNORED else ():
-            cause = f'masks are saved as 0 and 255, so {classes[1]!r} would be ignored'
-            findings.fault(path, cause, "Add dict(type='MaskValues', values=[0, 255]) after each LoadAnnotations")
+def is_checkable(dataset: Any, pipeline: Sequence[Mapping[str, Any]]) -> bool:
+    """A transform of the user's own may give the values another meaning."""
+    modules = [type(step).__module__ for step in dataset.pipeline.transforms]
+    is_stock = all(module.startswith(('mmcv.', 'mmseg.', 'expand_mm.')) for module in modules)
+    return is_stock and 'LoadAnnotations' in map(type_name, pipeline)
+
+
+def samples_of(dataset: Any, findings: Findings) -> list[Sample]:
+    samples = []
+    for entry in data_list(dataset, findings):
+        if os.path.isfile(entry['seg_map_path']):
+            samples.append(Sample(Path(entry['img_path']), Path(entry['seg_map_path']), is_mask=True))
+        else:
+            findings.fault(entry['seg_map_path'], 'an image has no mask', 'Add the mask, or remove the image')
     return samples
+
+
+def check(
+    samples: Sequence[Sample],
+    dataset: Any,
+    pipeline: Sequence[Mapping[str, Any]],
+    ignored: int,
+    is_scored: bool,
+    findings: Findings,
+) -> collections.Counter[str]:
+    """Check the masks as the pipeline will read them, and count those that show each class."""
+    classes = dataset.metainfo['classes']
+    names = list(map(type_name, pipeline))
+    mapping = TRANSFORMS.build(pipeline[names.index('MaskValues')]) if 'MaskValues' in names else None
+    are_resized = any('Resize' in name for name in names[names.index('LoadAnnotations') :])
+    facts = inspect_masks([sample.source for sample in samples], findings)
+    labels_of: dict[Path, set[int]] = {}
+    for sample in samples:
+        mask = facts.get(sample.source)
+        if mask is None or not all(sample.size):
+            continue
+        fits = validate_mask_shape(sample, mask, findings)
+        if fits and is_scored and not are_resized and mask.size != sample.size:
+            findings.fault(sample.source, 'a mask that is scored has another size than its image', 'Scale it alike')
+        if _has_plain_values(sample.source, mask, mapping, findings):
+            labels_of[sample.source] = _labels_in(sample.source, mask, mapping, dataset, ignored, findings)
+    _check_palettes(facts, findings)
+    if len(classes) == 2 and not mapping and ignored == IGNORED:
+        _check_white_is_void(labels_of, classes[1], findings)
+    shown = (classes[label] for labels in labels_of.values() for label in labels if label != ignored)
+    return collections.Counter(shown)
+
+
+def _has_plain_values(path: Path, mask: MaskFacts, mapping: MaskValues | None, findings: Findings) -> bool:
+    if mask.is_lossy or not mask.is_complete:
+        remedy = 'Save it as a PNG with one value for each class, or let init read the folder'
+        findings.fault(path, 'a mask is a JPEG or has blended edges', remedy)
+        return False
+    if mask.has_channels and mapping is None:
+        findings.fault(path, 'a mask has colour channels', 'Save it as one channel, or add MaskValues to the pipeline')
+        return False
+    return True
+
+
+def _labels_in(
+    path: Path, mask: MaskFacts, mapping: MaskValues | None, dataset: Any, ignored: int, findings: Findings
+) -> set[int]:
+    count = len(dataset.metainfo['classes'])
+    labels = set()
+    for value in mask.usage:
+        label = mapping.labels.get(value) if mapping else _label(value, dataset)
+        if label is not None and (label == ignored or 0 <= label < count):
+            labels.add(label)
+        else:
+            remedy = f'Use 0 to {count - 1}, and {ignored} for pixels to ignore; or list it in MaskValues'
+            findings.fault(path, f'a mask has the value {value}, which is no class', remedy)
+    return labels
+
+
+def _check_palettes(facts: Mapping[Path, MaskFacts], findings: Findings) -> None:
+    """The loader reads a palette's indices, so one colour must have one index in all masks."""
+    index_of: dict[Value, Value] = {}
+    if not all(mask.has_distinct_colours for mask in facts.values()):
+        return
+    for path, mask in facts.items():
+        if any(index_of.setdefault(colour, index) != index for index, colour in mask.palette.items()):
+            remedy = 'Save all with one palette, or let init read the folder by its colours'
+            findings.fault(path, "a mask's palette gives a colour another label than other masks do", remedy)
+
+
+def _check_white_is_void(labels_of: Mapping[Path, set[int]], name: str, findings: Findings) -> None:
+    """With two classes, 255 that never stands beside 1 is the second class."""
+    if any({1, IGNORED} <= labels for labels in labels_of.values()):
+        return
+    for path, labels in labels_of.items():
+        if IGNORED in labels:
+            remedy = "Add dict(type='MaskValues', values=[0, 255]) after each LoadAnnotations"
+            findings.fault(path, f'masks are saved as 0 and 255, so {name!r} would be ignored', remedy)
 
 
 def _label(value: Any, dataset: Any) -> int:

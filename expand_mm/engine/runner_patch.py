@@ -27,6 +27,7 @@ from ..patching import around
 from ..settings.keys import flag, import_plugin, refuse_ignored_keys, top_level_settings
 from ..settings.typos import refuse_typos
 from . import work_dir
+from .current_labels import RequireCurrentLabels
 from .hook import ExpandHook, optimizers_of
 from .load_check import LoadCheck
 from .merged_models import SetAsideMerged
@@ -59,6 +60,7 @@ def _register_hooks(original: Callable[..., Any], runner: Runner, *args: Any, **
     else:
         refuse_ignored_keys(runner.cfg, type(runner).__name__)
     runner.register_hook(SetAsideMerged())
+    runner.register_hook(RequireCurrentLabels(), 'HIGHEST')
 
 
 def _build_strategy(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any) -> Any:

@@ -117,6 +117,7 @@ def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def describe(model: onnx.ModelProto, classes: Any) -> None:
-    facts = {'classes': json.dumps(list(map(str, classes))), 'image': 'height x width x RGB, uint8, of any size'}
+def describe(model: onnx.ModelProto, classes: Any, deep: bool) -> None:
+    values = "float32 with the file's own values" if deep else 'uint8'
+    facts = {'classes': json.dumps(list(map(str, classes))), 'image': f'height x width x RGB, {values}, of any size'}
     onnx.helper.set_model_props(model, facts)

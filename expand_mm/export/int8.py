@@ -10,20 +10,20 @@ from typing import Any
 import onnx
 from onnxruntime import quantization
 
-from .runtime import read_rgb
+from ..data.loading import read_rgb
 
 QUANTISED = ['Conv', 'Relu', 'MaxPool']
 
 
 class _Images(quantization.CalibrationDataReader):
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.feeds = ({'image': read_rgb(path)} for path in paths)
+    def __init__(self, paths: Sequence[str], deep: bool) -> None:
+        self.feeds = ({'image': read_rgb(path, deep)} for path in paths)
 
     def get_next(self) -> dict[str, Any] | None:
         return next(self.feeds, None)
 
 
-def quantise(source: Path, target: Path, paths: Sequence[str]) -> None:
+def quantise(source: Path, target: Path, paths: Sequence[str], deep: bool) -> None:
     """The last convs stay in float: their outputs mix box offsets and logits, which no one scale serves."""
     last = []
     before_conv: set[str] = set()
@@ -38,7 +38,7 @@ def quantise(source: Path, target: Path, paths: Sequence[str]) -> None:
         quantization.quantize_static(
             source,
             target,
-            _Images(paths),
+            _Images(paths, deep),
             op_types_to_quantize=QUANTISED,
             nodes_to_exclude=last,
             per_channel=True,

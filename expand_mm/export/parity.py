@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import cv2
 import torch
 from mmcv.transforms import Compose
-from PIL import Image
 
 from ..errors import ExpandError
 from ..settings.keys import type_name
-from .runtime import Session, read_rgb
+from .runtime import Session
 
 # Rounding can flip a close call between two classes or two boxes, and nothing more.
 SAME_PIXELS, SAME_BOXES = 0.995, 0.95
@@ -24,17 +25,19 @@ BOX_ERROR, SCORE_ERROR, GREY_ERROR = 2e-3, 2e-3, 1.01  # the first as a share of
 def check_parity(graph: Any, session: Session, pipeline: list[Any], paths: Sequence[str]) -> str:
     """Inputs and outputs are compared apart, since OpenCV's own rounding would hide a small fault in the second."""
     with tempfile.TemporaryDirectory() as folder:  # A cropped copy shows whether the trace has fixed a size.
-        image = read_rgb(paths[0])
+        image = session.read(paths[0])
         top, left = (CROP * (side >= 2 * CROP) for side in image.shape[:2])
-        Image.fromarray(image[top:, left:]).save(f'{folder}/cropped.png')
-        return _compare(graph, session, pipeline, [*paths, f'{folder}/cropped.png'])
+        cropped = Path(folder, 'cropped.tif')
+        uncompressed = [cv2.IMWRITE_TIFF_COMPRESSION, 1]  # OpenCV's default for floats loses digits.
+        cropped.write_bytes(cv2.imencode('.tif', image[top:, left:, ::-1], uncompressed)[1].tobytes())
+        return _compare(graph, session, pipeline, [*paths, str(cropped)])
 
 
 def _compare(graph: Any, session: Session, pipeline: list[Any], paths: Sequence[str]) -> str:
     model, agreeing, total = graph.model, 0, 0
     stock = Compose([step for step in pipeline if type_name(step) != 'LoadAnnotations'])
     for path in paths:
-        image, packed = read_rgb(path), stock({'img_path': path, 'img_id': 0})
+        image, packed = session.read(path), stock({'img_path': path, 'img_id': 0})
         data = model.data_preprocessor({key: [value] for key, value in packed.items()}, False)
         inputs, found = graph.prepare(torch.from_numpy(image))[0], session(image)
         if (

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from mmengine.registry import TRANSFORMS
 from torch import Tensor, nn
 
+from ..data.loading import Window
 from ..errors import ExpandError
 from ..settings.keys import type_name
 
@@ -20,6 +21,12 @@ class Preparation(nn.Module):
 
     def __init__(self, pipeline: list[Any], preprocessor: Any) -> None:
         super().__init__()
+        self.window = Window.of(pipeline)
+        if self.window:  # It stands for the steps up to Normalize.
+            pipeline = [
+                {'type': 'LoadImageFromFile'},
+                *pipeline[list(map(type_name, pipeline)).index('Normalize') + 1 :],
+            ]
         steps = [step for step in pipeline if type_name(step) not in NO_EFFECT]
         names, built = list(map(type_name, steps)), list(map(TRANSFORMS.build, steps))
         if names not in [['LoadImageFromFile', 'Resize', 'Pad'][:count] for count in (1, 2, 3)]:
@@ -54,12 +61,14 @@ class Preparation(nn.Module):
         """The network's input, the image's size, and the size of the part of the input that shows it."""
         size = torch._shape_as_tensor(image)[:2]
         x, scaled = (image if self.is_rgb else image.flip(2)).permute(2, 0, 1).float(), size
+        if self.window:
+            x = (x - self.window.low) / self.window.step
         if self.resize:
             scaled = torch.tensor(self.resize.scale[::-1])
             if self.resize.keep_ratio:
                 ratio = torch.minimum(scaled.max().double() / size.max(), scaled.min().double() / size.min())
                 scaled = (size.double() * ratio + 0.5).long()
-            x = _resize(x, size, scaled, self.resize.interpolation)
+            x = _resize(x, size, scaled, self.resize.interpolation, rounds=self.window is None)
         shown = scaled
         if self.pad:
             if (canvas := self.canvas()) is None:
@@ -71,13 +80,17 @@ class Preparation(nn.Module):
         return _pad((x - self.mean) / self.std, padded - shown, self.pad_value)[None], size, scaled
 
 
-def _resize(x: Tensor, size: Tensor, target: Any, interpolation: str) -> Tensor:
+def _resize(x: Tensor, size: Tensor, target: Any, interpolation: str, rounds: bool) -> Tensor:
     """As OpenCV does it, to within its rounding. ONNX has no resizing by area, so that is two matrix products."""
     if interpolation == 'bilinear':
-        return (F.interpolate(x[None], (target[0], target[1]), mode='bilinear')[0] + 0.5).floor()
+        resized = F.interpolate(x[None], (target[0], target[1]), mode='bilinear')[0]
+        return (resized + 0.5).floor() if rounds else resized
     rows, columns = (_coverage(size[axis], target[axis], (size >= target).all()) for axis in (0, 1))
+    resized = rows @ x @ columns.T
+    if not rounds:
+        return resized
     halving = (size == 2 * target).all().float()  # Only then does OpenCV round halves up.
-    return (rows @ x @ columns.T + 0.1 * halving).round()
+    return (resized + 0.1 * halving).round()
 
 
 def _coverage(source: Any, target: Any, shrinks: Tensor) -> Tensor:

@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import mmcv
 import numpy as np
 import onnxruntime
 import torch
@@ -16,6 +15,7 @@ from mmengine.registry import MODELS
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData, PixelData
 
+from ..data.loading import read_rgb
 from ..errors import ExpandError
 from ..settings.keys import plain_config
 
@@ -26,6 +26,11 @@ class Session:
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
         self.session = onnxruntime.InferenceSession(model, options, providers=['CPUExecutionProvider'])
         self.names = [output.name for output in self.session.get_outputs()]
+        self.is_deep = self.session.get_inputs()[0].type != 'tensor(uint8)'
+
+    def read(self, path: str | Path) -> np.ndarray:
+        """An image file as this model takes it."""
+        return read_rgb(path, self.is_deep)
 
     def __call__(self, image: np.ndarray) -> dict[str, torch.Tensor]:
         try:
@@ -35,12 +40,6 @@ class Session:
             raise ExpandError(
                 f'the ONNX model fails on a {size} image. Resize to one size in the test pipeline. ({error!s:.200})'
             ) from None
-
-
-def read_rgb(path: str | Path) -> np.ndarray:
-    if (image := mmcv.imfrombytes(Path(path).read_bytes())) is None:
-        raise ExpandError(f'{path} cannot be read as an image')
-    return np.ascontiguousarray(image[:, :, ::-1])
 
 
 @MODELS.register_module()
@@ -61,7 +60,7 @@ class OnnxModel(BaseModel):
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
         for sample in data['data_samples']:
-            found = self.session(read_rgb(sample.img_path))
+            found = self.session(self.session.read(sample.img_path))
             if 'mask' in found:
                 sample.pred_sem_seg = PixelData(data=found['mask'][None])
             else:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import collections
+import contextlib
+import io
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from mmdet.evaluation import CocoMetric, VOCMetric, eval_map
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from .class_scores import distinct_names, report
+
+IOU = 0.5
+COLUMNS = ('AP', 'Recall', 'Precision')
 
 
 class VOCPrecisionRecall(VOCMetric):
@@ -32,7 +40,7 @@ class VOCPrecisionRecall(VOCMetric):
 
 
 class CocoPrecisionRecall(CocoMetric):
-    """``CocoMetric``, plus the same scores for its boxes at IoU 0.5. Crowds are ignored."""
+    """``CocoMetric``, plus the same scores for its boxes at IoU 0.5. Crowds count as in pycocotools."""
 
     def __init__(self, score_thr: float = 0.5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -42,20 +50,56 @@ class CocoPrecisionRecall(CocoMetric):
         stock = super().compute_metrics(results)
         if self.format_only:
             return stock
-        labels, detections, label_of = [], [], {category: label for label, category in enumerate(self.cat_ids)}
-        for _, found in results:
-            boxes = [box for box in self._coco_api.imgToAnns[found['img_id']] if box['category_id'] in label_of]
-            rows = np.array([[*box['bbox'], label_of[box['category_id']], box.get('iscrowd', 0)] for box in boxes])
-            rows = rows.reshape(-1, 6).astype(np.float32)
-            rows[:, 2:4] += rows[:, :2]
-            parts = {'': rows[rows[:, 5] == 0], '_ignore': rows[rows[:, 5] != 0]}
-            labels.append({f'bboxes{kind}': part[:, :4] for kind, part in parts.items()})
-            labels[-1].update({f'labels{kind}': part[:, 4] for kind, part in parts.items()})
-            scored = np.column_stack([found['bboxes'], found['scores']])
-            detections.append([scored[found['labels'] == label] for label in range(len(label_of))])
-        ours = _class_scores(self, labels, detections, iou_thr=0.5)
+        with contextlib.redirect_stdout(io.StringIO()):  # pycocotools reports on its progress.
+            scores = self._class_scores([found for _, found in results])
+        ours = report(scores, COLUMNS, _title(IOU, self.score_thr))
         del ours['mAP']  # COCO's own is `bbox_mAP`.
         return {**stock, **ours}
+
+    def _class_scores(self, predictions: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, float]]:
+        """By pycocotools' own matching, in which a crowd excuses any number of detections inside it."""
+        boxes = [
+            {
+                'image_id': found['img_id'],
+                'category_id': self.cat_ids[label],
+                'bbox': self.xyxy2xywh(box),
+                'score': score,
+            }
+            for found in predictions
+            for box, score, label in zip(found['bboxes'], found['scores'].tolist(), found['labels'])
+            if label < len(self.cat_ids)
+        ]
+        evaluation = COCOeval(self._coco_api, self._coco_api.loadRes(boxes) if boxes else COCO(), 'bbox')
+        settings = evaluation.params
+        settings.catIds = self.cat_ids
+        settings.imgIds = [found['img_id'] for found in predictions]
+        settings.iouThrs = np.array([IOU])
+        settings.areaRng = settings.areaRng[:1]  # all sizes
+        settings.maxDets = [max(len(found['scores']) for found in predictions)]
+        evaluation.evaluate()
+        evaluation.accumulate()
+        matches = collections.defaultdict(list)
+        for image in filter(None, evaluation.evalImgs):
+            matches[image['category_id']].append(image)
+
+        scores = {}
+        for name, category in zip(distinct_names(self.dataset_meta['classes']), self.cat_ids):
+            objects = sum(int((image['gtIgnore'] == 0).sum()) for image in matches[category])
+            if objects:
+                hits = np.concatenate([self._hits(image) for image in matches[category]])
+                curve = evaluation.eval['precision'][0, :, settings.catIds.index(category), 0, 0]
+                precision = float(hits.mean()) if len(hits) else 0.0
+                scores[name] = {'AP': float(curve.mean()), 'Recall': int(hits.sum()) / objects, 'Precision': precision}
+        return scores
+
+    def _hits(self, image: Mapping[str, Any]) -> np.ndarray:
+        """For each detection that counts, whether it found an object."""
+        counts = (np.array(image['dtScores']) >= self.score_thr) & ~image['dtIgnore'][0]
+        return image['dtMatches'][0][counts] > 0
+
+
+def _title(iou: float, score_thr: float) -> str:
+    return f'At IoU {iou}; recall and precision at score >= {score_thr}'
 
 
 def _class_scores(metric: Any, labels: Sequence[Any], detections: Sequence[Any], **options: Any) -> dict[str, float]:
@@ -70,5 +114,4 @@ def _class_scores(metric: Any, labels: Sequence[Any], detections: Sequence[Any],
                 'Recall': float(curve['recall'][kept - 1]) if kept else 0.0,
                 'Precision': float(curve['precision'][kept - 1]) if kept else 0.0,
             }
-    title = f'At IoU {options["iou_thr"]}; recall and precision at score >= {metric.score_thr}'
-    return report(scores, ['AP', 'Recall', 'Precision'], title)
+    return report(scores, COLUMNS, _title(options['iou_thr'], metric.score_thr))

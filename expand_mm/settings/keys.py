@@ -18,7 +18,7 @@ from .values import as_dict
 PLUGIN = 'expand_mm'
 # Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.
 OPTIONAL_KEYS = ('precision_recall', 'channels_last', 'cache_images')
-OUR_TRANSFORMS = {'CorruptLabels', 'MaskValues'}
+OUR_TRANSFORMS = {'CorruptLabels', 'GreyToColour', 'MaskValues'}
 # Builders whose result is the model under this key.
 BUILDERS = {'ExpandWrapper': 'model', 'Distiller': 'student'}
 

@@ -9,81 +9,91 @@ from typing import Any
 
 from mmengine.config import Config
 
+from ..data import manifest
+from ..folders.reading import Understood
+from ..folders.splitting import SPLITS
 from ..settings.text import literal
 from ..stock import our_config
 from . import recipe
-from .labels import Labels
+from .storing import MASKS
 
 # The first of each is the default.
-DETECTORS, SEGMENTORS = ('resnet', 'depthwise', 'yolo_lite', 'yolox_nano'), ('unet', 'unet_narrow')
-DATASETS = {'voc': 'XMLDataset', 'coco': 'CocoDataset', 'masks': 'BaseSegDataset'}
-PREFIXES = {'voc': {'sub_data_root': ''}, 'coco': {'img': ''}}
+DETECTORS = ('resnet', 'depthwise', 'yolo_lite', 'yolox_nano')
+SEGMENTORS = ('unet', 'unet_narrow')
 
 
-def config_for(
-    root: Path, kind: str, model: str, labels: Labels, datasets: Mapping[str, list[dict[str, Any]]], images: int
-) -> str:
-    """``datasets`` has each split's settings, and ``images`` is the number that train."""
-    base, size = our_config(f'starters/{model}.py'), recipe.image_size(labels)
+def config_for(understood: Understood, model: str, root: Path, stored: Path) -> str:
+    """The config for the images under ``root``, whose labels are in ``stored``."""
+    base = our_config(f'starters/{model}.py')
     starter = Config.fromfile(base)
-    everyone = [settings for split in datasets.values() for settings in split]
-    shared = {key: value for key, value in everyone[0].items() if all(each[key] == value for each in everyone)}
-    shared = {key: value for key, value in shared.items() if key != 'ann_file'}
-    common = {
-        'type': DATASETS[kind],
-        'data_root': str(root),
-        **({'data_prefix': PREFIXES[kind]} if kind in PREFIXES else {}),
-    }
+    sizes = recipe.Sizes.of(understood.splits['train'], understood.labels.classes if understood.task == 'boxes' else ())
+    size = recipe.image_size(sizes)
+    has_masks = understood.task == 'masks'
     lines = [
         f'_base_ = {literal(str(base))}',
         '',
         "expand = dict(type='CK', r=4)",
-        f'classes = [{", ".join(map(literal, labels.classes))}]',
+        f'classes = [{", ".join(map(literal, understood.labels.classes))}]',
         f'size = {size}  # the width and height that images are scaled to',
-        *(_segmentor(starter, labels, size, images) if kind == 'masks' else _detector(starter, labels, size, images)),
+        *(_segmentor(starter, sizes, size) if has_masks else _detector(starter, sizes, size)),
         '',
-        f'data = dict({_arguments(common)}metainfo=dict(classes=classes))',
-        *[f'data = dict(data, {_arguments(shared)[:-2]})'] * bool(shared),
         'train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline',
         "train_pipeline[2]['scale'] = test_pipeline[1]['scale'] = size",
     ]
-    if kind == 'masks':
-        lines += ["train_pipeline[3]['crop_size'] = crop"]
-    if labels.mapping:
-        lines += [f'mask_values = {literal({"type": "MaskValues", **labels.mapping})}']
-        lines += ['train_pipeline.insert(2, mask_values)', 'test_pipeline.insert(3, mask_values)']
-    for split in ('train', 'val', 'test'):
+    if has_masks:
+        lines.append("train_pipeline[3]['crop_size'] = crop")
+    if understood.window:
+        sixteen_bits = next(iter(understood.facts.values())).depth in ('uint16', 'int16')
+        lines.append("# The images keep their depth. Normalize takes their range to an 8-bit image's.")
+        lines.append(f'train_pipeline[:1] = test_pipeline[:1] = {literal(understood.window.transforms(sixteen_bits))}')
+    return '\n'.join([*lines, '', *_data(understood, root, stored)]) + '\n'
+
+
+def _data(understood: Understood, root: Path, stored: Path) -> list[str]:
+    settings: dict[str, Any] = {'type': 'CocoDataset', 'data_root': str(root), 'data_prefix': {'img': ''}}
+    ending = 'json'
+    if understood.task == 'masks':
+        settings['type'] = 'BaseSegDataset'
+        settings['data_prefix'] = {'img_path': '', 'seg_map_path': str(stored / MASKS)}
+        settings['img_suffix'] = ''
+        ending = 'txt'
+    lines = [
+        f'{manifest.KEY} = {literal(str(stored / manifest.NAME))}  # A run stops if the files that it lists change.',
+        f'data = dict({_arguments(settings)}, metainfo=dict(classes=classes))',
+    ]
+    has_crowds = any(shape.crowd for part in understood.splits.values() for each in part for shape in each.shapes)
+    for split in SPLITS:
+        is_missing = split not in understood.splits
+        labels = literal(str(stored / f'{"val" if is_missing else split}.{ending}'))
         use = 'pipeline=train_pipeline' if split == 'train' else 'pipeline=test_pipeline, test_mode=True'
-        own = (
-            _arguments({key: value for key, value in settings.items() if key not in shared})
-            for settings in datasets.get(split, datasets['val'])
-        )
-        parts = [f'dict(data, {settings}{use})' for settings in own]
-        dataset = parts[0] if len(parts) == 1 else f"dict(type='ConcatDataset', datasets=[{', '.join(parts)}])"
-        remark = '' if split in datasets else '  # The folder has no test split.'
-        lines.append(f'{split}_dataloader = dict(dataset={dataset}){remark}')
-    return '\n'.join(lines) + '\n'
+        remark = '  # The folder has no test split.' if is_missing else ''
+        lines.append(f'{split}_dataloader = dict(dataset=dict(data, ann_file={labels}, {use})){remark}')
+        if has_crowds and understood.task == 'boxes' and split != 'train':  # VOC's metric knows nothing of crowds.
+            lines.append(f"{split}_evaluator = dict(_delete_=True, type='CocoMetric', ann_file={labels})")
+    return lines
 
 
 def _arguments(settings: Mapping[str, Any]) -> str:
-    return ''.join(f'{key}={literal(value)}, ' for key, value in settings.items())
+    return ', '.join(f'{key}={literal(value)}' for key, value in settings.items())
 
 
-def _detector(starter: Config, labels: Labels, size: recipe.Size, images: int) -> list[str]:
+def _detector(starter: Config, sizes: recipe.Sizes, size: recipe.Size) -> list[str]:
     lines = []
-    head, epochs = 'num_classes=len(classes)', recipe.epochs(images, size)
+    head = 'num_classes=len(classes)'
     if strides := starter.model.bbox_head.get('featmap_strides'):
         head += ', anchor_generator=dict(base_sizes=anchors)'
-        lines = [f'anchors = {recipe.anchors(labels, size, len(strides))}']
-    lines += [
+        lines.append(f'anchors = {recipe.anchors(sizes, size, len(strides))}')
+    epochs = recipe.epochs(len(sizes.images), size)
+    return [
+        *lines,
         f'model = dict(bbox_head=dict({head}))',
         f'train_cfg = dict(max_epochs={epochs}, val_interval={epochs // 4})',
     ]
-    return lines + [f'ignore_classes = {literal(labels.left_out)}'] * bool(labels.left_out)
 
 
-def _segmentor(starter: Config, labels: Labels, size: recipe.Size, images: int) -> list[str]:
+def _segmentor(starter: Config, sizes: recipe.Sizes, size: recipe.Size) -> list[str]:
     crop = min(recipe.CROP, size[1]), min(recipe.CROP, size[0])
+    images = len(sizes.images)
     steps = 100 * math.ceil(recipe.epochs(images, crop) * images / starter.train_dataloader.batch_size / 100)
     return [
         f'crop = {crop}  # height and width',

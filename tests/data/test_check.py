@@ -1,18 +1,25 @@
 """Harmless variations read as clean files do, and anything else stops the run."""
 
+import contextlib
 import json
 
+import cv2
+import mmcv
 import numpy as np
 import pytest
-from folders import MASK, coco, coco_folder, mask_folder, photo, put, voc_folder, xml
+from folders import MASK, coco, coco_folder, indexed, mask_folder, photo, put, voc_folder, xml
 from mmengine.config import Config
 from mmengine.registry import DATASETS
-from PIL import Image
+from PIL import Image, ImageOps
 from runs import cli, config, train
 
 from expand_mm import ExpandError
 from expand_mm.commands.common import enter_scope
+from expand_mm.data import images
+from expand_mm.data.cache import cache_file
 from expand_mm.data.checking import check_data
+from expand_mm.data.files import image_size
+from expand_mm.data.findings import Findings
 
 NAMES = '\n'.join(map(str, range(8)))
 
@@ -64,6 +71,15 @@ def rename(old, new):
     return lambda root: (root / old).rename(root / new)
 
 
+def png_of(pixels):
+    return cv2.imencode('.png', pixels)[1].tobytes()
+
+
+def swap_palettes(root):
+    indexed(root / 'masks/0.png', MASK, [(0, 0, 0), (255, 0, 0)])
+    indexed(root / 'masks/1.png', 1 - MASK, [(255, 0, 0), (0, 0, 0)])
+
+
 def turn_by_exif(root):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -109,6 +125,9 @@ def test_a_harmless_variation_reads_as_the_stock_class_reads_the_clean_files(kin
         ('coco', edit_coco(lambda c: c['annotations'][3].update(category_id=0)), 'unknown image or category'),
         ('coco', edit_coco(lambda c: c['annotations'][3].update(bbox=[1, 2])), r'annotations\[3\]'),
         ('coco', edit_coco(lambda c: c['images'][1].update(id=0)), 'share an id'),
+        ('voc', lambda root: put(path := root / 'JPEGImages/0.jpg', path.read_bytes()[:-60]), r'be read: .*0\.jpg'),
+        ('masks', lambda root: put(root / 'images/0.jpg', png_of(MASK.astype(np.uint16) * 900)), 'lose its range'),
+        ('masks', swap_palettes, r'palette gives a colour another label.*1\.png'),
         ('masks', first_mask(MASK * 40), r'the value 40, which is no class: .*0\.png'),
         ('masks', first_mask(MASK * 255), r"0 and 255, so 'dog' would be ignored: .*0\.png\. Add"),
         ('masks', first_mask(np.dstack([MASK] * 3)), 'colour channels'),
@@ -137,6 +156,63 @@ def test_a_few_unusable_boxes_and_ignored_classes_are_left_out(tmp_path):
 def test_a_model_with_too_few_classes(tmp_path):
     with pytest.raises(ExpandError, match='the model has 2 classes, and the data 3'):
         check_data(config_of('voc', tmp_path, ('cat', 'dog', 'bird')), ['train'])
+
+
+@pytest.mark.parametrize(
+    ('head', 'is_refused'),
+    [
+        (dict(num_classes=1), True),
+        (dict(num_classes=2, out_channels=1, loss_decode=[dict(type='CrossEntropyLoss')]), True),
+        (dict(num_classes=2, out_channels=1, loss_decode=dict(type='CrossEntropyLoss', use_sigmoid=True)), False),
+    ],
+)
+def test_one_output_channel_needs_a_sigmoid(head, is_refused, tmp_path):
+    cfg = config_of('masks', tmp_path)
+    cfg.model = dict(decode_head=head)
+    with pytest.raises(ExpandError, match='use_sigmoid') if is_refused else contextlib.nullcontext():
+        assert check_data(cfg, ['train']) == ['train: 8 images, 2 of 2 classes']
+
+
+def test_a_mask_of_another_size_trains_but_cannot_be_scored(tmp_path):
+    cfg = config_of('masks', tmp_path)
+    cfg.val_dataloader = cfg.train_dataloader
+    put(tmp_path / 'masks/3.png', MASK[::2, ::2].copy())
+    assert check_data(cfg, ['train']) == ['train: 8 images, 2 of 2 classes']
+    with pytest.raises(ExpandError, match=r'scored has another size than its image: .*3\.png'):
+        check_data(cfg, ['val'])
+
+
+@pytest.mark.parametrize('ending', ['jpg', 'png', 'webp', 'tif'])
+def test_sizes_are_those_that_the_loader_gives(ending, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new('RGB', (50, 30)).save(path := tmp_path / f'turned.{ending}', exif=exif)
+    assert image_size(path, Findings()) == mmcv.imfrombytes(path.read_bytes()).shape[1::-1]
+
+
+def test_leaks_are_found_by_content(tmp_path):
+    cfg = config_of('voc', tmp_path)
+    voc_folder(tmp_path, prefix='v', count=3)
+    ImageOps.mirror(Image.open(tmp_path / 'JPEGImages/5.jpg')).save(tmp_path / 'JPEGImages/v1.jpg', quality=90)
+    cfg.val_dataloader = dict(dataset=dict(cfg.train_dataloader.dataset, ann_file='val.txt'))
+    put(tmp_path / 'val.txt', 'v0\nv1\nv2')
+    assert check_data(cfg, ['train', 'val'])[2:] == [
+        f'val images are also trained on, which flatters the score: {tmp_path}/JPEGImages/v1.jpg (as 5.jpg)'
+    ]
+
+
+@pytest.mark.parametrize(('cache', 'decoded'), [('sound', ['2.jpg']), ('damaged', 8), ('unwritable', 8)])
+def test_a_second_check_decodes_only_what_has_changed(cache, decoded, tmp_path, monkeypatch):
+    monkeypatch.setenv('XDG_CACHE_HOME', str(tmp_path / 'cache'))
+    if cache != 'sound':
+        put(cache_file() if cache == 'damaged' else tmp_path / 'cache', 'no database' * 99)
+    cfg = config_of('voc', tmp_path)
+    first = check_data(cfg, ['train'])
+    put(tmp_path / 'JPEGImages/2.jpg', np.dstack([MASK * 99] * 3))
+    seen, inspect = [], images.inspect_image
+    monkeypatch.setattr(images, 'inspect_image', lambda path: (seen.append(path.name), inspect(path))[1])
+    assert check_data(cfg, ['train']) == first
+    assert decoded in (seen, len(seen))
 
 
 def test_train_checks_first(tmp_path):

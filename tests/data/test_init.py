@@ -4,26 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from folders import MASK, coco_folder, mask_folder, photo, put, voc_folder, xml
-from mmengine.config import Config
-from mmengine.registry import DATASETS
+from folders import MASK, coco_folder, init, mask_folder, paths, photo, put, voc_folder, xml
 from runs import cli
 
 from expand_mm.starter import recipe
-from expand_mm.starter.labels import Labels
 from expand_mm.starter.writing import DETECTORS, SEGMENTORS
-
-
-def init(root, *options):
-    before = sorted(root.rglob('*'))
-    cli('init', root, '--out', root.with_name('my.py'), '--force', *options)
-    assert sorted(root.rglob('*')) == before
-    cfg = Config.fromfile(root.with_name('my.py'))
-    return cfg, [DATASETS.build(cfg[f'{split}_dataloader'].dataset) for split in ('train', 'val', 'test')]
-
-
-def paths(dataset):
-    return {dataset.get_data_info(index)['img_path'] for index in range(len(dataset))}
 
 
 def with_lists(root):
@@ -42,20 +27,23 @@ def two_splits(make, **folders):
 
 
 LAYOUTS = dict(
-    voc=(voc_folder, [6, 1, 1]),
-    voc_lists=(with_lists, [4, 1, 3]),
-    voc_flat=(lambda root: voc_folder(root, '', '', prefix='é 1.'), [6, 1, 1]),
-    voc_other_case=(lambda root: voc_folder(root, 'IMAGES', 'Labels'), [6, 1, 1]),
+    voc=(voc_folder, [4, 2, 2]),
+    voc_lists=(with_lists, [3, 2, 3]),
+    voc_flat=(lambda root: voc_folder(root, '', '', prefix='é 1.'), [4, 2, 2]),
+    voc_other_case=(lambda root: voc_folder(root, 'IMAGES', 'Labels'), [4, 2, 2]),
     voc_split_folders=(two_splits(voc_folder, images='{}', labels='{}'), [6, 2, 2]),
     voc_two_batches=(lambda root: voc_folder(voc_folder(root, 'a/img', 'a/xml'), 'b/img', 'b/xml'), [12, 2, 2]),
-    voc_face_masks=(lambda root: voc_folder(root, 'with_mask', 'with_mask'), [6, 1, 1]),
-    coco=(coco_folder, [6, 1, 1]),
+    voc_face_masks=(lambda root: voc_folder(root, 'with_mask', 'with_mask'), [4, 2, 2]),
+    coco=(coco_folder, [4, 2, 2]),
     coco_official=(two_splits(coco_folder, images='{}2017', file='annotations/instances_{}2017.json'), [6, 2, 2]),
     coco_split_folders=(two_splits(coco_folder, images='{}', file='{}/_annotations.coco.json'), [6, 2, 2]),
     masks=(mask_folder, [6, 1, 1]),
     masks_flat=(lambda root: mask_folder(root, '', '', mark='_mask'), [6, 1, 1]),
     masks_mmseg=(two_splits(mask_folder, images='img_dir/{}', masks='ann_dir/{}'), [6, 2, 2]),
     masks_camvid=(two_splits(mask_folder, images='{}', masks='{}annot'), [6, 2, 2]),
+    masks_marked=(lambda root: mask_folder(root, 'images', 'annotations', mark='_annotation'), [6, 1, 1]),
+    masks_labelme=(lambda root: mask_folder(root, 'JPEGImages', 'SegmentationClassPNG'), [6, 1, 1]),
+    masks_half_size=(lambda root: mask_folder(root, mask=MASK[::2, ::2].copy()), [6, 1, 1]),
     masks_white=(lambda root: mask_folder(root, mask=MASK * 255), [6, 1, 1]),
     masks_one_bit=(lambda root: mask_folder(root, mask=MASK.astype(bool)), [6, 1, 1]),
     masks_sixteen_bits=(lambda root: mask_folder(root, mask=MASK.astype(np.uint16) * 1000), [6, 1, 1]),
@@ -92,7 +80,7 @@ def test_names_stay_text_and_spellings_join(tmp_path):
     put(root / 'Annotations/0.xml', xml(odd))
     put(root / 'Annotations/1.xml', xml(' DOG '))
     assert list(init(root)[0].classes) == [odd, 'cat', 'dog']
-    assert init(root, '--classes', 'dog', 'cat')[0].ignore_classes == [odd]
+    assert list(init(root, '--classes', 'dog', 'cat')[0].classes) == ['dog', 'cat']
 
 
 def test_coco_files_may_number_their_categories_differently(tmp_path):
@@ -128,8 +116,8 @@ def test_mask_names_and_a_void_value(tmp_path):
         ),
         (lambda root: photo(root / 'JPEGImages/1.png'), [], 'fits several images'),
         (lambda root: put(root / 'a.json', json.dumps(dict(images=[], categories=[]))), [], '--format voc or coco'),
-        (lambda root: [put(root / f'{split}.txt', '0') for split in ('train', 'val')], [], 'listed for training and'),
-        (lambda root: None, ['--model', 'unet'], 'does not fit voc'),
+        (lambda root: [put(root / f'{split}.txt', '0') for split in ('train', 'val')], [], 'too few labelled images'),
+        (lambda root: None, ['--model', 'unet'], 'VOC XML cannot give masks'),
         (lambda root: None, ['--classes', 'bird'], 'no label has'),
         (lambda root: put(root.with_name('my.py'), 'mine'), [], 'my.py exists'),
     ],
@@ -145,9 +133,9 @@ def test_unusable_folders_name_the_cause_and_write_nothing(spoil, options, messa
 
 
 def test_sizes_anchors_and_schedule_follow_the_data():
-    large, small = (Labels(['a'], [(1600, 900)], boxes=[(0, side, side)] * 3) for side in (0.5, 0.02))
+    large, small = (recipe.Sizes([(1600, 900)], boxes=[(0, side, side)] * 3) for side in (0.5, 0.02))
     assert (recipe.image_size(large), recipe.image_size(small)) == ((160, 96), (384, 224))
-    both = Labels(['a', 'b'], [(100, 100)], boxes=[(0, 0.1, 0.2)] * 50 + [(1, 0.8, 0.5)])
+    both = recipe.Sizes([(100, 100)], boxes=[(0, 0.1, 0.2)] * 50 + [(1, 0.8, 0.5)])
     assert recipe.anchors(both, (100, 100), levels=2, each=1) == [[(80, 50)], [(10, 20)]]
     assert recipe.epochs(50, (128, 128)) > recipe.epochs(200, (128, 128)) > recipe.epochs(200, (384, 224))
 

@@ -78,8 +78,10 @@ def test_coco_counts_as_voc_does_and_ignores_crowds(tmp_path):
         ],
     )
     (tmp_path / 'labels.json').write_text(json.dumps(content))
-    found = boxes([RIGHT, LEFT, ELSEWHERE, [70, 70, 80, 80]], [0] * 4, scores=torch.tensor([0.2, 0.9, 0.6, 0.7]))
+    found = boxes([RIGHT, LEFT, ELSEWHERE, [72, 72, 75, 75]], [0] * 4, scores=torch.tensor([0.2, 0.9, 0.6, 0.7]))
     metric = CocoPrecisionRecall(ann_file=str(tmp_path / 'labels.json'))
     scores = evaluate(metric, dict(img_id=1, ori_shape=(99, 99), pred_instances=found))
     assert (scores['Recall.found'], scores['Precision.found'], scores['mRecall']) == (0.5, 0.5, 0.25)
     assert 'bbox_mAP' in scores
+    nothing = boxes([], [], scores=torch.tensor([]))
+    assert evaluate(metric, dict(img_id=1, ori_shape=(99, 99), pred_instances=nothing))['mPrecision'] == 0

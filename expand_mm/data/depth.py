@@ -1,0 +1,39 @@
+"""Whether images have the depth that a pipeline loads them at."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from .findings import Findings
+from .images import ImageFacts
+from .loading import Step, Window, loads_8_bits
+
+# The stock loader keeps the upper 8 bits of 16. With fewer greys than this left, a data set has lost its pictures.
+FEWEST_GREYS = 32
+
+
+def spoilt_at_8_bits(facts: Mapping[Path, ImageFacts]) -> list[Path]:
+    """The deep images that the stock loader would fail on, clip, or turn nearly black."""
+    deep = {path: image for path, image in facts.items() if image.is_deep}
+    if not deep or any(image.depth != 'uint16' for image in deep.values()):
+        return list(deep)
+    return list(deep) if window_over(deep.values()).step * 255 / 256 < FEWEST_GREYS else []
+
+
+def window_over(facts: Collection[ImageFacts]) -> Window:
+    """The window that holds all of these images' ranges."""
+    low = min(image.low for image in facts)
+    high = max(image.high for image in facts)
+    return Window(low, (high - low) / 255 or 1.0)
+
+
+def validate_depth(facts: Mapping[Path, ImageFacts], pipeline: Sequence[Step], findings: Findings) -> None:
+    if Window.of(pipeline):
+        for path, image in facts.items():
+            if not image.is_deep:
+                findings.fault(path, 'an image has 8 bits, and the model is for deeper ones', 'Use the original file')
+    elif loads_8_bits(pipeline):
+        for path in spoilt_at_8_bits(facts):
+            cause = 'a 16-bit or float image would lose its range, since the config loads 8 bits'
+            findings.fault(path, cause, 'Save it in 8 bits, or train on such images with a config from init')

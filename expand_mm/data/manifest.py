@@ -1,0 +1,80 @@
+"""The files that ``init`` read, so that a run notices when its stored labels are out of date."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import ExpandError
+from ..files import write_text
+from .files import walk
+from .findings import Findings
+from .images import digest_of
+
+NAME = 'sources.manifest'
+# The top-level config key that holds the manifest's path.
+KEY = 'label_manifest'
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Paths start at the root. The field names are part of the file format."""
+
+    root: str
+    command: str  # the one that reads the folder again
+    seed: int
+    read: dict[str, tuple[int, int, str]]  # the size, the modification time and the digest of each file that counts
+    others: list[str]  # the files that were there too
+    sides: dict[str, str]  # the split of each image, by its digest, also of images that have since been removed
+
+    @classmethod
+    def load(cls, path: Path) -> Manifest:
+        try:
+            return cls(**json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise ExpandError(f'{path} is damaged. Remove it, and run init again with --force') from None
+
+    def save(self, path: Path) -> None:
+        write_text(path, json.dumps({field.name: getattr(self, field.name) for field in dataclasses.fields(self)}))
+
+
+def signature(path: Path, digest: str | None = None) -> tuple[int, int, str]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, digest or digest_of(path.read_bytes())
+
+
+def check_unchanged(cfg: Mapping[str, object], findings: Findings) -> None:
+    """A changed file makes the stored labels wrong. A new image only goes unused."""
+    if not cfg.get(KEY) or not Path(str(cfg[KEY])).exists():
+        return
+    manifest = Manifest.load(Path(str(cfg[KEY])))
+    root = Path(manifest.root)
+    if not root.is_dir():  # The config may name the images' new place.
+        return
+    remedy = f'Read it again, which keeps the split and rewrites the config: {manifest.command}'
+    for name, known in manifest.read.items():
+        if not _is_unchanged(root / name, known):
+            findings.fault(root / name, 'the folder has changed since init', remedy)
+    known_names = {*manifest.read, *manifest.others}
+    label_endings = {os.path.splitext(name)[1] for name in manifest.read}
+    for path in walk(root):
+        if path.suffix in label_endings and name_in(root, path) not in known_names:
+            findings.note(path, f'files that are new since init are left out, until you run `{manifest.command}`')
+
+
+def name_in(root: Path, path: Path) -> str:
+    return '/'.join(path.parts[len(root.parts) :])
+
+
+def _is_unchanged(path: Path, known: tuple[int, int, str]) -> bool:
+    """A copy of the folder has other times, so the content decides."""
+    size, modified, digest = known
+    try:
+        status = path.stat()
+        return status.st_size == size and (status.st_mtime_ns == modified or digest_of(path.read_bytes()) == digest)
+    except OSError:
+        return False

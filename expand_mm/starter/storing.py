@@ -1,0 +1,105 @@
+"""The labels beside a config, in the forms that the stock ``CocoDataset`` and ``BaseSegDataset`` read."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..data import manifest
+from ..data.record import Sample
+from ..errors import ExpandError
+from ..folders.folder import Folder
+from ..folders.reading import Understood
+
+MASKS = 'masks'
+PREVIEW = 'preview.jpg'
+# What `init` puts in its folder. Anything else there is the user's.
+OURS = re.compile(rf'(train|val|test)\d*\.(txt|json)|{MASKS}|{PREVIEW}|{manifest.NAME}')
+
+
+class Store:
+    """Writes in ``draft``. Nothing reaches the real place until all is written."""
+
+    def __init__(self, draft: Path, folder: Folder) -> None:
+        self.draft = draft
+        self.folder = folder
+
+    def keep_mask(self, sample: Sample, labels: np.ndarray) -> None:
+        path = self.draft / MASKS / f'{self.folder.name(sample.image)}.png'
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(labels).save(path, compress_level=1)
+
+    def keep_splits(self, understood: Understood) -> None:
+        for split, samples in understood.splits.items():
+            names = [self._listed_name(sample) for sample in samples]
+            (self.draft / f'{split}.txt').write_text(''.join(f'{name}\n' for name in names), 'utf-8', newline='\n')
+            if understood.task == 'boxes':
+                (self.draft / f'{split}.json').write_text(json.dumps(_coco(names, samples, understood.labels.classes)))
+
+    def keep_manifest(self, understood: Understood, command: str, seed: int, earlier: Mapping[str, str]) -> None:
+        digests: dict[Path, str | None] = dict.fromkeys(understood.label_files)
+        digests.update((path, image.digest) for path, image in understood.facts.items())
+        read = {self.folder.name(path): manifest.signature(path, digest) for path, digest in digests.items()}
+        others = [self.folder.name(path) for path in self.folder.all_files if path not in digests]
+        sides = dict(earlier)
+        for side, samples in understood.splits.items():
+            sides.update((understood.facts[sample.image].digest, side) for sample in samples)
+        manifest.Manifest(str(self.folder.root), command, seed, read, others, sides).save(self.draft / manifest.NAME)
+
+    def publish(self, place: Path) -> None:
+        """The manifest is replaced in one step, since it holds the split's memory."""
+        place.mkdir(exist_ok=True)
+        for old in place.iterdir():
+            if old.name == MASKS:
+                shutil.rmtree(old)
+            elif OURS.fullmatch(old.name) and not (self.draft / old.name).exists():
+                old.unlink()
+        for new in sorted(self.draft.iterdir(), key=lambda path: path.name == MASKS):
+            if OURS.fullmatch(new.name):
+                new.replace(place / new.name)
+
+    def _listed_name(self, sample: Sample) -> str:
+        """The stock reader strips each line."""
+        name = self.folder.name(sample.image)
+        if len(name.splitlines()) > 1 or '\\' in name or re.search('[\ud800-\udfff]', name):
+            raise ExpandError(
+                f'{str(sample.image)!a} has a line break, a backslash or stray bytes in its name. Rename it'
+            )
+        return f'./{name}' if name[0].isspace() else name
+
+
+def require_ours(place: Path) -> None:
+    """Replacing the stored labels removes a folder of masks, which must not be the user's own."""
+    if (place / MASKS).exists() and not (place / manifest.NAME).exists():
+        raise ExpandError(f'{place / MASKS} is not from init, and would be replaced. Move it, or choose another --out')
+
+
+def _coco(names: Sequence[str], samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, Any]:
+    """mmdet neither learns nor scores a crowd, which is also what VOC asks for a difficult object."""
+    category_of = {name: number for number, name in enumerate(classes, 1)}
+    images = []
+    boxes: list[dict[str, Any]] = []
+    for number, (name, sample) in enumerate(zip(names, samples), 1):
+        images.append({'id': number, 'file_name': name, 'width': sample.size[0], 'height': sample.size[1]})
+        for shape in sample.shapes:
+            left, top, right, bottom = shape.box
+            box = [round(side, 2) for side in (left, top, right - left, bottom - top)]
+            boxes.append(
+                {
+                    'id': len(boxes) + 1,
+                    'image_id': number,
+                    'category_id': category_of[shape.name],
+                    'bbox': box,
+                    'area': round(box[2] * box[3], 2),
+                    'iscrowd': int(shape.crowd or shape.difficult),
+                }
+            )
+    categories = [{'id': number, 'name': name} for name, number in category_of.items()]
+    return {'info': {}, 'images': images, 'annotations': boxes, 'categories': categories}

@@ -1,0 +1,43 @@
+"""What ``init`` has understood, in words."""
+
+from __future__ import annotations
+
+from ..data.mask_files import IGNORED
+from ..folders.formats import FORMATS
+from ..folders.reading import Understood, total_shown
+from ..tables import format_table
+
+
+def describe(understood: Understood, seed: int) -> list[str]:
+    lines = [f'Format: {FORMATS[understood.format].title}, read as {understood.task}']
+    shapes = (shape for sample in understood.splits['train'] for shape in sample.shapes)
+    if understood.task == 'boxes' and any(shape.region for shape in shapes):
+        lines[0] += '; --task masks would fill their outlines'
+    if window := understood.window:
+        depth = next(iter(understood.facts.values())).depth
+        high = window.low + 255 * window.step
+        lines.append(f'Images: {depth}. The model sees {window.low:g} as black and {high:g} as white')
+    origin = f'{" and ".join(understood.drawn)} drawn with seed {seed}' if understood.drawn else "the folder's own"
+    return [*lines, f'Split: {origin}', *understood.summaries, '', _class_table(understood), '']
+
+
+def _class_table(understood: Understood) -> str:
+    labels = understood.labels
+    totals = {split: total_shown(samples, labels) for split, samples in understood.splits.items()}
+    unit = 'pixels' if understood.task == 'masks' else 'boxes'
+    rows = [['label', 'class', 'in the masks', *(f'{split} {unit}' for split in totals)]]
+    for label, name in enumerate(labels.classes):
+        rows.append([str(label), name, _values_of(label, understood), *(f'{each[name]:,}' for each in totals.values())])
+    if IGNORED in labels.values.values():
+        rows.append([str(IGNORED), '(ignored)', _values_of(IGNORED, understood), *[''] * len(totals)])
+    if not labels.values:
+        rows = [[*row[:2], *row[3:]] for row in rows]
+    return format_table(rows)
+
+
+def _values_of(label: int, understood: Understood) -> str:
+    values = [str(value).replace(' ', '') for value, own in understood.labels.values.items() if own == label]
+    is_rest = not values and any(
+        understood.labels.classes[label] in each for each in understood.labels.shown_by.values()
+    )
+    return 'all others' if is_rest else ' '.join(values)
