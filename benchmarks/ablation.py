@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 
 from expand_mm.algebra import fitting, groups, moves, stack
 
-PARTS = ('input_frame', 'floor', 'output_frame', 'look_ahead', 'vectors')
+PARTS = ('input_frame', 'floor', 'output_frame', 'look_ahead')
 
 
 @HOOKS.register_module()
@@ -29,7 +29,5 @@ class OnlyParts(Hook):
             fitting.Pace._median_peak = lambda pace: pace.peak.new_zeros(1)  # type: ignore[assignment]
         if 'output_frame' not in self.parts:
             moves.orthogonalise = lambda steps, _: list(steps)  # type: ignore[assignment]
-        if 'vectors' not in self.parts:
-            fitting.VECTOR_FLOOR = 0
         if 'look_ahead' not in self.parts:
             groups.heavy_balls = lambda _: {}  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""How soon CK and Muon reach the plain run's final val score: shortened schedules, end to end through train.py.
+"""How soon CK, AdamW and Muon reach the plain run's final val score: shortened schedules, end to end through train.py.
 
 Each call adds one config's rows to the table, and draws all configs in it.
 """
@@ -65,6 +65,8 @@ def main() -> None:
     parser.add_argument('--other-shares', nargs='+', type=float, help='for the arms with another optimizer')
     parser.add_argument('--muon-lr', type=float, default=0.01)
     parser.add_argument('--adamw-lr', type=float, default=0.01)
+    parser.add_argument('--plain-adamw-lr', type=float, default=0.01)
+    parser.add_argument('--plain-adamw-shares', nargs='+', type=float, default=[1 / 2, 3 / 4, 1])
     parser.add_argument('--table', type=Path, default=Path('work_dirs/time_to_score.csv'))
     args = parser.parse_args()
     others = args.other_shares or args.shares
@@ -72,6 +74,7 @@ def main() -> None:
         'plain': ([], [1]),
         'CK': (['expand.type=CK'], args.shares),
         'CK with AdamW': (['expand.type=CK', *optimizer('AdamW', args.adamw_lr, 'foreach=True')], others),
+        'AdamW': (optimizer('AdamW', args.plain_adamw_lr, 'foreach=True'), args.plain_adamw_shares),
         'Muon': (optimizer('Muon', args.muon_lr), others),
     }
     config, goal, rows = ROOT / f'configs/{args.config}.py', 0.0, []

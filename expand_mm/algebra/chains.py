@@ -21,7 +21,6 @@ from .frames import Frames
 from .saved import Entry, entry_for
 from .schemes import Chain
 from .stack import Stack, gather
-from .vectors import Vectors
 
 # Stacking saves calls, which matters only for small layers. This bounds a stack's intermediate results.
 STACK_NUMEL = 2**20
@@ -50,8 +49,6 @@ class Chains:
         self.weights = [weight for stack in self.stacks for weight in stack.weights]
         self.pace = _gather_pace([saved[weight] for weight in self.weights], self.weights[0])
         self.samples = gather([saved[weight]['samples'] for weight in self.weights], self.weights[0])
-        vectors = groups.vectors_under_sgd(optimizer, self.weights)
-        self.vectors = Vectors(vectors, [saved[weight] for weight in self.weights], self.weights[0])
         self.gains = self.pace.response.reciprocal()  # the latest factor on each main factor's gradient
         self.entries = dict(zip(self.weights, self._views()))
         self.shown: Shown | None = None
@@ -90,7 +87,6 @@ class Chains:
             optimizer: The optimizer that has moved them.
             whole_step: Whether the move is all of a step. The parts of a line search must add up, and stay as they are.
         """
-        self.vectors.hide()
         shown = self.shown
         if shown is None:
             return
@@ -160,9 +156,7 @@ class Chains:
 
         self.base_rate = max(self.base_rate, groups.rate_in_force(optimizer, self.entries))
         self.pace.observe(lengths, valid)
-        floor, cap = self.pace.bounds(self.base_rate)
-        self.vectors.show(floor, loss_scale, overflow)
-        self.gains = self.pace.gains(lengths, floor, cap)
+        self.gains = self.pace.gains(lengths, self.base_rate)
         self.step += 1
         return whitened
 
@@ -186,7 +180,6 @@ class Chains:
             'input_frame': _layers(stack.frames.inputs for stack in self.stacks),
             'input_covariance': _layers(stack.covariances for stack in self.stacks),
             'samples': self.samples,
-            'vector_squares': self.vectors.of_layers,
             **vars(self.pace),
         }
         for index in range(len(self.weights)):

@@ -39,8 +39,6 @@ EVENNESS = 0.45
 # it bears more: that floor is raised up to this many times, but not past this share of the weight's first norm.
 LIFT = 4.0
 LIFTED = 0.035
-# The shortest step of an entry of a bias or a norm layer, as a share of that floor.
-VECTOR_FLOOR = 0.35
 # The longest step, momentum included, as a share of the weight's first norm.
 CAP = 0.2
 # A gradient counts as at most this many times its running mean, so that a layer that wakes up does not jump.
@@ -108,20 +106,17 @@ class Pace:
         self.latest.copy_(torch.where(valid, lengths, self.latest))
         self.steps.add_(valid)
 
-    def bounds(self, base_rate: float) -> tuple[Tensor, float]:
-        """The floor and the cap on a gradient's length, over the reference.
+    def gains(self, lengths: Tensor, base_rate: float) -> Tensor:
+        """What to multiply each main factor's gradient by.
 
         Args:
+            lengths: The length of each weight's gradient.
             base_rate: The farthest that a steady gradient of length one has moved a weight in a step.
         """
         rate = max(base_rate, math.ulp(1))  # An optimizer may have no rate.
         peak = self._median_peak()
         floor = torch.maximum(peak, (LIFT * peak).clamp(max=LIFTED / rate))
-        return floor.clamp(max=CAP / rate), CAP / rate
-
-    def gains(self, lengths: Tensor, floor: Tensor, cap: float) -> Tensor:
-        """What to multiply each main factor's gradient by, given the length of each weight's gradient."""
-        target = torch.maximum(self.mean / self.reference, floor).clamp(max=cap)
+        target = torch.maximum(self.mean / self.reference, floor).clamp(max=CAP / rate)
         counted = torch.maximum(self.mean, lengths / SPIKE)
         boost = (target * self.reference / counted).nan_to_num(1).clamp(max=MAX_BOOST)
         return boost / self.response
@@ -132,14 +127,6 @@ class Pace:
         idle = (self.peak == 0).sum()
         middle = (idle + len(ascending) - 1) // 2
         return ascending.index_select(0, middle.view(1))
-
-
-def vector_boosts(squares: Tensor, gradients: Tensor, floor: Tensor) -> Tensor:
-    """What takes each entry of a gradient up to the floor. ``squares``, its running mean square, changes in place."""
-    latest = gradients.square()
-    squares.lerp_(latest.where(latest < torch.inf, squares), 1 - DECAY)
-    sizes = torch.maximum(squares, latest / SPIKE**2).sqrt()
-    return (VECTOR_FLOOR * floor / sizes).nan_to_num(1).clamp(1, MAX_BOOST)
 
 
 def reference_norm(weight: Tensor) -> Tensor:

@@ -16,7 +16,6 @@ ATTRIBUTE = 'expand_mm'
 
 # By weight, so that a chain outlives a swap of its layer's class, as in quantisation-aware training.
 _chains: Any = WeakIdKeyDictionary()
-_vectors: Any = WeakIdKeyDictionary()
 _input_frames: Any = WeakIdKeyDictionary()
 in_use = False  # Until a model is expanded, optimizers take no detour at all.
 _marks: weakref.WeakSet[Mark] = weakref.WeakSet()
@@ -25,14 +24,11 @@ _marks: weakref.WeakSet[Mark] = weakref.WeakSet()
 class Mark:
     """An attribute of the layer, so that a copy of the layer is expanded too, and so is a weight put in later."""
 
-    def __init__(self, layer: nn.Module, expansion: Expansion, norm: nn.Module | None) -> None:
-        # Parameters, since a conversion to SyncBN keeps those and replaces the layer.
-        of_norm = [] if norm is None else list(norm.parameters(recurse=False))
-        self.__setstate__({'parameters': layer._parameters, 'expansion': expansion, 'of_norm': of_norm})
+    def __init__(self, layer: nn.Module, expansion: Expansion) -> None:
+        self.__setstate__({'parameters': layer._parameters, 'expansion': expansion})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.parameters, self.expansion = state['parameters'], state['expansion']
-        self.of_norm = state.get('of_norm', [])
         global in_use
         self.weight, in_use = None, True
         self.renew()
@@ -41,20 +37,12 @@ class Mark:
     def renew(self) -> None:
         weight = self.parameters.get('weight')
         if weight is not self.weight and weight is not None and weight.shape == self.expansion.chain.weight_shape:
-            self.weight = weight
-            _chains[weight] = self.expansion.chain
-            vectors = [self.parameters.get('bias'), *self.of_norm]
-            _vectors[weight] = [vector for vector in vectors if vector is not None and _is_vector(vector)]
+            self.weight, _chains[weight] = weight, self.expansion.chain
 
 
-def _is_vector(parameter: Tensor) -> bool:
-    return not nn.parameter.is_lazy(parameter) and parameter.ndim == 1
-
-
-def mark(layer: nn.Module, expansion: Expansion, norm: nn.Module | None = None) -> None:
-    """``norm`` is the norm layer that follows, if one does."""
+def mark(layer: nn.Module, expansion: Expansion) -> None:
     allow_deterministic_products()  # torch reads the variable at its first product, which may come before a step.
-    vars(layer)[ATTRIBUTE] = Mark(layer, expansion, norm)
+    vars(layer)[ATTRIBUTE] = Mark(layer, expansion)
 
 
 def unmark(layer: nn.Module) -> None:
@@ -62,7 +50,6 @@ def unmark(layer: nn.Module) -> None:
         _marks.discard(vars(layer).pop(ATTRIBUTE))
     for weight in layer.parameters(recurse=False):
         _chains.pop(weight, None)
-        _vectors.pop(weight, None)
         _input_frames.pop(weight, None)
 
 
@@ -70,11 +57,6 @@ def marked(parameters: list[Tensor]) -> dict[Tensor, Chain]:
     for each in list(_marks):
         each.renew()
     return {p: chain for p in parameters if p.ndim > 1 and (chain := _chains.get(p))} if _chains else {}
-
-
-def vectors_of(weight: Tensor) -> list[Tensor]:
-    """The bias of a marked weight's layer, and the parameters of the norm layer after it."""
-    return _vectors[weight]
 
 
 def follow(weight: Tensor, input_frame: Tensor) -> None:

@@ -38,7 +38,6 @@ class Entry:
     setting: Setting | None
     expansion: Expansion | None = None
     note: str = ''
-    norm: nn.Module | None = None  # the norm layer that follows
 
     @property
     def merges_at_start(self) -> bool:
@@ -73,14 +72,6 @@ class Plan:
         return (
             f'{format_table(rows)}\n{expanded} layers expanded, {len(self.entries) - expanded} skipped. '
             f'Parameters: {self.params_after:,} in training, {self.params_before:,} after the merge.'
-            f'{self._on_vectors()}'
-        )
-
-    def _on_vectors(self) -> str:
-        if not any(entry.expansion and entry.expansion.fitted and not entry.merges_at_start for entry in self.entries):
-            return ''
-        return (
-            "\nUnder SGD, the expanded layers' biases and the norm layers after them also get a floor on their steps."
         )
 
 
@@ -96,7 +87,7 @@ def make_plan(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
     _check_settings(settings, [name for names in aliases.values() for name in names], layers.values())
 
     leaves = [module for module in aliases if not any(module.children())]
-    norm_after = {first: second for first, second in itertools.pairwise(leaves) if 'Norm' in type(second).__name__}
+    before_norm = {first for first, second in itertools.pairwise(leaves) if 'Norm' in type(second).__name__}
     entries = []
     for layer, names in layers.items():
         part = max((part for name in names for part in _lineage(name) if part in settings), key=len, default=None)
@@ -107,8 +98,8 @@ def make_plan(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
             entries.append(Entry(names[0], layer, setting, note=reason))
         else:
             chain, note = _choose_chain(layer, names[0], setting.key, setting.options)
-            expansion = Expansion(names[0], chain, setting.options.init, setting.options.act_cfg, layer in norm_after)
-            entries.append(Entry(names[0], layer, setting, expansion, note, norm_after.get(layer)))
+            expansion = Expansion(names[0], chain, setting.options.init, setting.options.act_cfg, layer in before_norm)
+            entries.append(Entry(names[0], layer, setting, expansion, note))
     plan = Plan(entries, sum(p.numel() for p in owners if not nn.parameter.is_lazy(p)))
     _check_plan(plan, settings.values())
     children = dict(model.named_children())

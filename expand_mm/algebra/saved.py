@@ -28,7 +28,6 @@ class Entry(TypedDict):
     input_frame: Tensor
     input_covariance: Tensor
     samples: Tensor  # how many gradients the covariance has seen
-    vector_squares: Tensor  # the running mean square gradient of the layer's bias and of the norm after it
     reference: Tensor  # this and the rest are the fields of `fitting.Pace`
     latest: Tensor
     mean: Tensor
@@ -58,7 +57,6 @@ def _start(weight: Tensor, chain: Chain) -> Entry:
         input_frame=frames.inputs[0],
         input_covariance=frames.inputs[0],
         samples=zero,
-        vector_squares=values.new_zeros(0),
         reference=fitting.reference_norm(values),
         latest=zero,
         mean=zero,
@@ -73,7 +71,7 @@ def _from_format_2(old: Mapping[str, Any], weight: Tensor, chain: Chain) -> Entr
     values = weight.to(working_dtype(weight))
     frames = Frames(chain, old['input_frame'][None].to(values))
     kept = {name: old[name] for name in Entry.__annotations__ if name in old}
-    new = {'main': frames.solve(values[None])[0], 'latest': old['mean'], 'vector_squares': values.new_zeros(0)}
+    new = {'main': frames.solve(values[None])[0], 'latest': old['mean']}
     return cast(Entry, kept | new)
 
 

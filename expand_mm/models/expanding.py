@@ -41,14 +41,9 @@ def apply_settings(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
     """Plan and expand. Every way into the plugin ends here."""
     plan = make_plan(model, settings)
     for entry in plan.entries:
-        if entry.expansion is None:
-            continue
-        if entry.merges_at_start:
-            reinit.merge_at_start(entry.layer, entry.expansion)
-        elif entry.expansion.fitted:
-            marks.mark(entry.layer, entry.expansion, entry.norm)
-        else:
-            expand_layer(entry.layer, entry.expansion)
+        if entry.expansion is not None:
+            apply = marks.mark if entry.expansion.fitted else expand_layer
+            (reinit.merge_at_start if entry.merges_at_start else apply)(entry.layer, entry.expansion)
     reinit.guard_init_weights(model)
     return plan
 

@@ -122,35 +122,6 @@ def test_other_kinds_of_momentum_keep_their_own_steps(options, sign):
     assert Layers(momentum=0.5, **options).step(1) == pytest.approx([sign * FLOOR * 1e-3])
 
 
-def vector_steps(gradients, kind=optim.SGD, times=200, **options):
-    """The last step of a conv's bias, its norm's two vectors, and the norm of a conv that is not expanded."""
-    layers = [nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1)]
-    model = expand(nn.Sequential(*layers).double(), 'CL', exclude=['2'])
-    model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
-    weight = nn.init.ones_(model[0].weight)
-    vectors = [model[0].bias, model[1].weight, model[1].bias, model[3].weight]
-    optimizer = kind(model.parameters(), 1e-3, **options)
-    for _ in range(times):
-        before = [vector.item() for vector in vectors]
-        for parameter, gradient in zip([weight, *vectors], [1, *gradients]):
-            parameter.grad = torch.full_like(parameter, gradient)
-        optimizer.step()
-    assert [vector.grad.item() for vector in vectors] == gradients
-    return [old - vector.item() for old, vector in zip(before, vectors)]
-
-
-def test_a_bias_and_the_norm_after_an_expanded_layer_get_a_share_of_the_floor():
-    assert vector_steps([0.1, 7, 1e-4, 0.1]) == pytest.approx([1.4e-3, 7e-3, 100 * 1e-4 * 1e-3, 1e-4], rel=1e-3)
-
-
-def test_a_vectors_first_step_is_at_most_three_times_its_floor():
-    assert vector_steps([0.1, 0, 0, 0], times=1) == pytest.approx([3 * 1.4e-3, 0, 0, 0])
-
-
-def test_vectors_under_other_optimizers_are_left_alone():
-    assert vector_steps([0.1] * 4, optim.ASGD, lambd=0) == pytest.approx([1e-4] * 4, rel=1e-3)
-
-
 def test_refits_and_samples_thin_out_to_every_64th_and_every_8th_step():
     refits, samples = ([step for step in range(400) if fitting.schedule(step)[kind]] for kind in (0, 1))
     assert refits == [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384]
