@@ -51,6 +51,8 @@ def class_list(folder: Folder, labels: Sequence[Path]) -> ClassList | None:
     for other in others:
         if other != first:
             raise ExpandError(f'{first.path} and {other.path} list other classes. Make them agree, or remove one')
+    if not all(first.names):
+        raise ExpandError(f'{first.path} has a class with no name. Name it')
     folder.consulted.update(each.path for each in (first, *others))
     return first
 
@@ -87,12 +89,18 @@ def _from_text(path: Path, folder: Folder) -> ClassList | None:
     if not NAME.fullmatch(path.name) or folder.has_image_for(path):
         return None
     lines = [line for line in read_lines(path, 'a class list', folder.findings) if not line.startswith('#')]
+    if '\0' in ''.join(lines):
+        raise ExpandError(f'{path} is not plain text. Save it as UTF-8')
     if not lines:
         return None
     if path.suffix.lower() == '.csv':
         return _from_table(path, lines)
-    if all(coloured := [_COLOUR_LINE.fullmatch(line) for line in lines]):
+    coloured = [_COLOUR_LINE.fullmatch(line) for line in lines]
+    if all(coloured):
         return _numbered(path, [(as_value(row.group(2, 3, 4)), row[1].strip()) for row in coloured if row])
+    if 'map' in path.name.lower() and any(':' in line for line in lines):
+        line = next(line for line, row in zip(lines, coloured) if not row)
+        raise ExpandError(f'{path}: the line {line!r} is not name:red,green,blue. Mend it, or give --classes')
     numbered = [(int(row[1]), row[2]) for line in lines if (row := _NUMBERED_LINE.fullmatch(line))]
     if [number for number, _ in numbered] == list(range(len(lines))):  # `10 cents` is a name.
         return _numbered(path, numbered)

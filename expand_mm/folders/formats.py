@@ -77,6 +77,8 @@ def _files_by_format(folder: Folder) -> dict[str, list[Path]]:
         found[_xml_format(path, folder)].append(path)
     for path in folder.labels_ending('.json'):
         found[_json_format(path, folder)].append(path)
+    if found['labelme']:  # A save has failed, which the reader will say.
+        found['labelme'] += found['empty']
     found['yolo'] = _yolo_files(folder)
     return {name: found[name] for name in FORMATS if found[name]}
 
@@ -95,6 +97,8 @@ def _json_format(path: Path, folder: Folder) -> str:
         return 'coco'
     if b'shapes' in keys and (b'imagePath' in keys or folder.has_image_for(path)):
         return 'labelme'
+    if not path.stat().st_size and folder.has_image_for(path):
+        return 'empty'
     return 'coco' if b'images' in keys and b'"file_name"' in _start(path) else ''
 
 

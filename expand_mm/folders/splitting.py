@@ -81,11 +81,7 @@ def _own_sides(images: Sequence[Candidate], likeness: Likeness, findings: Findin
         return [side and 'train' for side in sides]
     training = [index for index, side in enumerate(sides) if side == 'train']
     held_out = [index for index, side in enumerate(sides) if side in ('val', 'test')]
-    for tolerance in (COPY, SAME_FILE):
-        copies = dict(likeness.pairs(training, held_out, tolerance))
-        if len(copies) <= len(training) / 2:  # Otherwise the images only look like copies.
-            break
-    for index, twin in copies.items():
+    for index, twin in likeness.pairs(training, held_out, SAME_FILE):
         sides[index] = None
         place = f'{images[index].name} (as {images[twin].name})'
         findings.note(place, 'training images that are copies of held-out ones are left out')

@@ -177,9 +177,9 @@ def test_a_line_that_fits_two_images_is_refused(tmp_path):
 
 def test_an_image_that_its_owner_holds_out_never_trains_under_another_name(tmp_path, capsys):
     root = with_folders(tmp_path / 'data', 'train', 'val')
-    labelled(root / 'train/twin.png', Image.open(root / 'val/2.jpg'))
+    put(put(root / 'train/twin.jpg', (root / 'val/2.jpg').read_bytes()).with_suffix('.xml'), xml())
     assert sides(root)[0] == {f'train/{index}.jpg' for index in range(4)}
-    assert 'copies of held-out ones are left out: train/twin.png (as val/2.jpg)' in capsys.readouterr().out
+    assert 'copies of held-out ones are left out: train/twin.jpg (as val/2.jpg)' in capsys.readouterr().out
 
 
 def test_a_file_of_all_labels_beside_those_of_the_splits(tmp_path):

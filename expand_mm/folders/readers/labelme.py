@@ -50,7 +50,9 @@ def _shapes(entries: Sequence[Mapping[str, Any]], path: Path, folder: Folder) ->
 
 
 def _shape(entry: Mapping[str, Any]) -> Shape:
-    name = str(entry['label']).strip()
+    name = '' if entry['label'] is None else str(entry['label']).strip()
+    if not name:
+        raise ValueError('a shape has no label')
     kind = entry.get('shape_type') or 'polygon'
     points = [(float(x), float(y)) for x, y in entry['points']]
     if kind == 'mask':
