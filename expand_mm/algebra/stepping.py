@@ -134,6 +134,11 @@ def _wrap(kind: Any) -> None:
         kind.step = wrapped(step)
 
 
+def _init_subclass(kind: type[Optimizer], **options: object) -> None:
+    super(Optimizer, kind).__init_subclass__(**options)  # A mixin or `Generic` may come after it.
+    _wrap(kind)
+
+
 @functools.cache
 def install() -> None:
     """Wrap the optimizer classes that exist, and those defined later."""
@@ -141,4 +146,4 @@ def install() -> None:
     for kind in kinds:
         kinds += [child for child in kind.__subclasses__() if child not in kinds]
         _wrap(kind)
-    Optimizer.__init_subclass__ = classmethod(lambda kind, **_: _wrap(kind))  # type: ignore[assignment]
+    Optimizer.__init_subclass__ = classmethod(_init_subclass)  # type: ignore[assignment]

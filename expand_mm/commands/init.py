@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import shlex
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from ..data.findings import Findings
 from ..data.leaks import note_leaks
 from ..data.mask_files import Value, as_value
+from ..data.record import Size
 from ..errors import ExpandError
 from ..files import write_text
 from ..folders.earlier import EarlierSplit
@@ -17,12 +19,25 @@ from ..folders.folder import Folder
 from ..folders.formats import FORMATS
 from ..folders.reading import Understood, Wishes, understand
 from ..folders.splitting import SPLITS
-from ..starter import preview, storing, summary, writing
-from .common import enter_scope, load_config
+from ..starter import preview, recipe, storing, summary, writing
+from .common import enter_scope, load_config, positive_int
 
 MODELS = {'boxes': writing.DETECTORS, 'masks': writing.SEGMENTORS}
+LONGEST_SIDE = 8192
 # The options that a second reading of the folder must repeat.
-REPEATED = ('model', 'format', 'task', 'labels', 'classes', 'ignore', 'mask_values', *SPLITS, 'draw_split')
+REPEATED = (
+    'model',
+    'size',
+    'epochs',
+    'format',
+    'task',
+    'labels',
+    'classes',
+    'ignore',
+    'mask_values',
+    *SPLITS,
+    'draw_split',
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--out', type=Path, required=True, help='the config; its labels go beside it in NAME_splits')
     parser.add_argument('--model', choices=[*writing.DETECTORS, *writing.SEGMENTORS], help='default: resnet or unet')
     parser.add_argument('--force', action='store_true', help='replace the config and its labels, and keep the split')
+    parser.add_argument('--size', metavar='WxH', help='what images are scaled to (default: as the objects need)')
+    parser.add_argument('--epochs', type=positive_int, help='default: about 12,000 images, and at least 20')
     labels = parser.add_argument_group('labels')
     labels.add_argument('--task', choices=MODELS, help='what to make of polygons (default: boxes)')
     labels.add_argument('--format', choices=FORMATS, help='which labels to take, if the folder has several kinds')
@@ -49,6 +66,7 @@ def run(args: argparse.Namespace) -> None:
     out = args.out.expanduser().resolve()
     stored = out.with_name(f'{out.stem}_splits')
     _check_places(args, root, out, stored)
+    size = _size(args.size) if args.size else None
     earlier = EarlierSplit.stored_in(stored)
     if args.seed not in (None, earlier.seed):
         earlier = EarlierSplit(args.seed, {}, {})
@@ -61,15 +79,16 @@ def run(args: argparse.Namespace) -> None:
         store = storing.Store(Path(draft), folder)
         understood = understand(folder, wishes, earlier, store.keep_mask)
         model = args.model or MODELS[understood.task][0]
+        chosen = _recipe(understood, store, size, args.epochs)
         store.keep_splits(understood)
         store.keep_manifest(understood, _command(args, root, out), wishes.seed, earlier.by_digest)
-        _preview(understood, model, root, store.draft)
+        _preview(understood, chosen, model, root, store.draft)
         store.publish(stored)
-    write_text(out, writing.config_for(understood, model, root, stored))
+    write_text(out, writing.config_for(understood, chosen, model, root, stored))
 
     facts = understood.facts
     note_leaks({name: {s.image: facts[s.image] for s in part} for name, part in understood.splits.items()}, findings)
-    print(*summary.describe(understood, wishes.seed), *findings.remarks(), sep='\n')
+    print(*summary.describe(understood, chosen, wishes.seed), *findings.remarks(), sep='\n')
     print(f'Wrote {args.out} and {stored.name}. Look at {args.out.with_name(stored.name) / storing.PREVIEW}')
     print(f'Next: expand-mm train {shlex.quote(str(args.out))}')
 
@@ -111,9 +130,26 @@ def _wishes(args: argparse.Namespace, seed: int) -> Wishes:
     )
 
 
-def _preview(understood: Understood, model: str, root: Path, draft: Path) -> None:
+def _size(text: str) -> Size:
+    match = re.fullmatch(r'\s*(\d+)\s*[xX\u00d7*,]\s*(\d+)\s*', text)
+    if not match or not all(0 < int(side) <= LONGEST_SIDE for side in match.groups()):
+        raise ExpandError(f'--size takes a width and a height of up to {LONGEST_SIDE}, such as 320x256; got {text}')
+    return int(match[1]), int(match[2])
+
+
+def _recipe(understood: Understood, store: storing.Store, size: Size | None, epochs: int | None) -> recipe.Recipe:
+    divisor = recipe.DIVISORS[understood.task]
+    if size and any(side % divisor or side < 2 * divisor for side in size):
+        raise ExpandError(f"--size: the model's strides need sides that are multiples of {divisor}, from {2 * divisor}")
+    samples = understood.splits['train']
+    if understood.task == 'masks':
+        return recipe.for_masks(samples, store.some_masks(understood), size, epochs)
+    return recipe.for_boxes(samples, understood.labels.classes, size, epochs)
+
+
+def _preview(understood: Understood, chosen: recipe.Recipe, model: str, root: Path, draft: Path) -> None:
     """Through the config itself, which also shows that the stored labels load."""
-    write_text(draft / 'config.py', writing.config_for(understood, model, root, draft))
+    write_text(draft / 'config.py', writing.config_for(understood, chosen, model, root, draft))
     cfg = load_config(str(draft / 'config.py'))
     enter_scope(cfg)
     preview.write_preview(cfg, draft / storing.PREVIEW)

@@ -7,6 +7,7 @@ import collections
 import json
 import tempfile
 import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from rich.progress import track
 
 from ..data.checking import leaves
 from ..data.loading import Window, read_for_display
+from ..data.ownership import files_of
 from ..errors import ExpandError
 from ..files import atomic, write_text
 from ..models.plain import load_plain_model
@@ -30,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('images', type=Path, metavar='IMAGE_OR_FOLDER')
     parser.add_argument('--out', type=Path, required=True, help='the folder to write in')
     parser.add_argument('--score-thr', type=float, default=0.3, help='the least score of a box (default: 0.3)')
+    parser.add_argument('--force', action='store_true', help='replace earlier predictions')
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,12 +44,12 @@ def run(args: argparse.Namespace) -> None:
         raise ExpandError(f'--out {args.out} holds the images, which their pictures could replace. Choose another')
     paths = [path for path in images_in(source) if path == source or not path.is_relative_to(out)]
     cfg, meta = trained_config(args)
+    names = _output_names(paths, root, out)
+    _refuse_replacing(names.values(), cfg, args.force)
     require_loadable(paths, cfg)
     window = Window.of(test_pipeline(cfg))
     inferencer = _inferencer(cfg, meta, args.checkpoint.expanduser())
-    stems = collections.Counter(path.with_suffix('') for path in paths)
-    for path in track(paths, description='Predicting'):
-        name = out / (path if stems[path.with_suffix('')] > 1 else path.with_suffix('')).relative_to(root)
+    for path, name in track(names.items(), description='Predicting'):
         name.parent.mkdir(parents=True, exist_ok=True)
         (sample,) = inferencer.forward(next(_batches(inferencer, path)))
         shown = read_for_display(path, window)
@@ -62,6 +65,29 @@ def run(args: argparse.Namespace) -> None:
             write_text(Path(f'{name}.json'), _boxes(sample.pred_instances, meta['classes'], args.score_thr))
         _save(picture, Path(f'{name}.jpg'), 'JPEG')
     print(f'Wrote a picture and the predictions for {len(paths)} images in {args.out}')
+
+
+def _output_names(paths: Sequence[Path], root: Path, out: Path) -> dict[Path, Path]:
+    """Each image's outputs, but for their endings. Images that share a name keep their own ending in it."""
+    stems = collections.Counter(path.with_suffix('') for path in paths)
+    names = {}
+    for path in paths:
+        name = path if stems[path.with_suffix('')] > 1 else path.with_suffix('')
+        names[path] = out / name.relative_to(root)
+    return names
+
+
+def _refuse_replacing(names: Iterable[Path], cfg: Config, force: bool) -> None:
+    endings = ('.jpg', '.png' if 'decode_head' in cfg.model else '.json')
+    existing = [path for name in names for ending in endings if (path := Path(f'{name}{ending}')).exists()]
+    if not existing:
+        return
+    own = files_of(cfg)
+    for path in existing:
+        if path.resolve() in own:
+            raise ExpandError(f"{path} is one of the data set's own files, and is never replaced. Choose another --out")
+    if not force:
+        raise ExpandError(f'{existing[0]} exists, one of {len(existing)} outputs; pass --force to replace them')
 
 
 def _inferencer(cfg: Config, meta: dict[str, Any], checkpoint: Path) -> Any:

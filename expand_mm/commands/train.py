@@ -6,6 +6,9 @@ import argparse
 import contextlib
 from pathlib import Path
 
+from mmengine.runner import Runner
+
+from ..engine.hook import write_final_model
 from ..engine.work_dir import latest_checkpoint
 from ..errors import ExpandError
 from ..files import claim
@@ -38,4 +41,7 @@ def run(args: argparse.Namespace) -> None:
         source = latest_checkpoint(cfg.work_dir) if args.resume == 'auto' else args.resume
         if source:  # With nothing to go on from, the run starts as its config says, load_from included.
             cfg.resume, cfg.load_from = True, source
-        build_runner(cfg).train()
+        runner = build_runner(cfg)
+        if isinstance(runner, Runner):
+            write_final_model(runner)
+        runner.train()

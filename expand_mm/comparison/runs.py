@@ -22,7 +22,7 @@ from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
 from ..algebra.layer import Nonlinear
-from ..engine.hook import ExpandHook
+from ..engine.hook import write_final_model
 from ..engine.merged_models import MERGED_NAME
 from ..files import write_text
 from ..settings.keys import plain_config
@@ -135,8 +135,7 @@ def _train(run: Run) -> None:
     recorder = _Recorder()
     runner = _runner(run.config, run.folder, 'train')
     runner.register_hook(recorder)
-    if not any(isinstance(hook, ExpandHook) for hook in runner.hooks):
-        runner.register_hook(ExpandHook())  # Plain runs end in a merged file too, so all arms are scored alike.
+    write_final_model(runner)  # Plain runs end in a merged file too, so all arms are scored alike.
     try:
         runner.train()
     except _Diverged:

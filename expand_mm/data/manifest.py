@@ -47,11 +47,18 @@ def signature(path: Path, digest: str | None = None) -> tuple[int, int, str]:
     return status.st_size, status.st_mtime_ns, digest or digest_of(path.read_bytes())
 
 
+def manifest_of(cfg: Mapping[str, object]) -> Manifest | None:
+    """None also where the config has moved to a machine that lacks the file."""
+    if not cfg.get(KEY) or not Path(str(cfg[KEY])).exists():
+        return None
+    return Manifest.load(Path(str(cfg[KEY])))
+
+
 def check_unchanged(cfg: Mapping[str, object], findings: Findings) -> None:
     """A changed file makes the stored labels wrong. A new image only goes unused."""
-    if not cfg.get(KEY) or not Path(str(cfg[KEY])).exists():
+    manifest = manifest_of(cfg)
+    if manifest is None:
         return
-    manifest = Manifest.load(Path(str(cfg[KEY])))
     root = Path(manifest.root)
     if not root.is_dir():  # The config may name the images' new place.
         return

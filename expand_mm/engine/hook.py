@@ -67,8 +67,7 @@ class ExpandHook(Hook):
             )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None
-        training.complete(checkpoint, bare_model(runner), config)
+        _complete(runner, checkpoint)
 
     @master_only
     def after_train(self, runner: Runner) -> None:
@@ -78,3 +77,32 @@ class ExpandHook(Hook):
             runner.logger.info('No merged model is written: with act_cfg, the chains equal no plain layers.')
             return
         write_merged(runner)
+
+
+class PlainModelHook(Hook):
+    """Ends a run with no expanded layer in the same file to ship. Its other checkpoints stay MMEngine's own."""
+
+    priority = ExpandHook.priority
+
+    def __init__(self) -> None:
+        self.has_ended = False
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        if self.has_ended:
+            _complete(runner, checkpoint)
+
+    @master_only
+    def after_train(self, runner: Runner) -> None:
+        self.has_ended = True
+        write_merged(runner, best_is_plain=True)
+
+
+def write_final_model(runner: Runner) -> None:
+    """Make sure that the run, expanded or not, has a hook that writes its final model."""
+    if not any(isinstance(hook, (ExpandHook, PlainModelHook)) for hook in runner.hooks):
+        runner.register_hook(PlainModelHook())
+
+
+def _complete(runner: Runner, checkpoint: dict[str, Any]) -> None:
+    config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None
+    training.complete(checkpoint, bare_model(runner), config)

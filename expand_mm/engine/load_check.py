@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,11 @@ from ..algebra.layer import Nonlinear, cannot_merge
 from ..checkpoint import format_1, training
 from ..checkpoint.weights import state_of
 from ..errors import ExpandError
+from . import class_names
 from .hook import bare_model, optimizers_of
+
+# What MMEngine's schedulers call the number of steps that they spread their curve over.
+ANNEALING_LENGTHS = ('total_iters', 'T_max', 'total_steps')
 
 
 class LoadCheck(Hook):
@@ -28,6 +34,7 @@ class LoadCheck(Hook):
         training.check_format(checkpoint, self.filename)
         if self.resuming:
             training.prepare_resume(checkpoint, model)
+            _refuse_longer_schedule(runner, checkpoint)
         if self.resuming and training.record_of(checkpoint).get('format') == 1 and runner.optim_wrapper is not None:
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
             if count := format_1.migrate_optimizers(checkpoint, model, optimizers_of(runner)):
@@ -42,6 +49,37 @@ class LoadCheck(Hook):
             for prefix, keys in find_chains(checkpoint.get('state_dict', checkpoint)).items():
                 if is_nonlinear(keys[0]):
                     raise ExpandError(f'{self.filename}: {cannot_merge(prefix.removesuffix("."))}')
+        self._compare_classes(runner, checkpoint, scoring)
+
+    def _compare_classes(self, runner: Runner, checkpoint: Mapping[str, Any], scoring: bool) -> None:
+        loops = (runner._train_loop, runner._test_loop, runner._val_loop)
+        loop = next((loop for loop in loops if isinstance(loop, BaseLoop)), None)
+        if loop is None:
+            return
+        classes = getattr(loop.dataloader.dataset, 'metainfo', {}).get('classes')
+        own = [] if classes is None else list(map(str, classes))
+        saved = class_names.saved_classes(checkpoint)
+        difference = class_names.describe_difference(saved, own)
+        if not difference:
+            return
+        if (scoring or self.resuming) and len(saved) == len(own) and class_names.has_moved_class(saved, own):
+            raise ExpandError(f"{self.filename} numbers its classes otherwise: {difference}. Use the model's own order")
+        runner.logger.warning(f'{self.filename} has other classes, which are matched by position: {difference}')
+
+
+def _refuse_longer_schedule(runner: Runner, checkpoint: Mapping[str, Any]) -> None:
+    """A resumed scheduler takes its saved length. One that anneals would leave the added steps at its last rate."""
+    saved = checkpoint.get('param_schedulers')
+    if not isinstance(saved, list) or not isinstance(runner.param_schedulers, list):
+        return
+    for scheduler, state in zip(runner.param_schedulers, saved):
+        for name in ANNEALING_LENGTHS:
+            if getattr(scheduler, name, 0) > state.get(name, math.inf):
+                raise ExpandError(
+                    f"cannot resume for longer: the checkpoint's {type(scheduler).__name__} schedule ends where it "
+                    'did, and the added steps would learn next to nothing. Restore the length, or start a new '
+                    'schedule from these weights with load_from and no resume'
+                )
 
 
 class RequireFit(Hook):

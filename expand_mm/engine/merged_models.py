@@ -13,7 +13,7 @@ from mmengine.runner import Runner
 from ..checkpoint.merging import merge_file
 from ..errors import ExpandError
 from ..files import scratch, set_aside
-from .work_dir import best_checkpoints
+from .work_dir import best_checkpoints, note_earlier_checkpoints
 
 MERGED_NAME = 'final_merged.pth'
 BEST_STEM = 'merged_best'
@@ -25,12 +25,14 @@ class SetAsideMerged(Hook):
     @master_only
     def before_train(self, runner: Runner) -> None:
         folder = Path(runner.work_dir)
+        if not runner.iter:
+            note_earlier_checkpoints(folder)
         models = [folder / MERGED_NAME, *folder.glob(f'{BEST_STEM}*.pth')]
         if kept := set_aside(folder, [*models, *(path.with_suffix('.py') for path in models)]):
             runner.logger.info(f"An earlier run's {MERGED_NAME} and other merged files are now in {kept}")
 
 
-def write_merged(runner: Runner) -> None:
+def write_merged(runner: Runner, best_is_plain: bool = False) -> None:
     """Merge the last weights and each ``save_best`` checkpoint, and name the file to ship."""
     ship, reason = Path(runner.work_dir, MERGED_NAME), 'the last weights'
     # Saving runs every hook, so the merge sees what a checkpoint holds: EMA's average, for one.
@@ -45,6 +47,9 @@ def write_merged(runner: Runner) -> None:
         with get_local_path(path) as source:
             if not Path(source).is_file():  # A resumed run remembers the path, even if the file was left behind.
                 runner.logger.info(f'The best checkpoint by {metric}, {path}, is gone and cannot be merged')
+                continue
+            if best_is_plain:
+                ship, reason = Path(path), f'the best weights by {metric}'
                 continue
             stem = BEST_STEM + ('_' + re.sub(r'\W', '_', metric) if len(best) > 1 else '')
             ship, reason = ship.with_stem(stem), f'the best weights by {metric}'

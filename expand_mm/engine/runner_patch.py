@@ -28,7 +28,7 @@ from ..settings.keys import flag, import_plugin, refuse_ignored_keys, top_level_
 from ..settings.typos import refuse_typos
 from . import work_dir
 from .current_labels import RequireCurrentLabels
-from .hook import ExpandHook, optimizers_of
+from .hook import ExpandHook, optimizers_of, write_final_model
 from .load_check import LoadCheck
 from .merged_models import SetAsideMerged
 
@@ -59,6 +59,8 @@ def _register_hooks(original: Callable[..., Any], runner: Runner, *args: Any, **
             runner.register_hook(ExpandHook())
     else:
         refuse_ignored_keys(runner.cfg, type(runner).__name__)
+    if 'expand' in runner.cfg:  # also as `expand=None`
+        write_final_model(runner)
     runner.register_hook(SetAsideMerged())
     runner.register_hook(RequireCurrentLabels(), 'HIGHEST')
 

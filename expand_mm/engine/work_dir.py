@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,51 @@ from mmengine.runner import Runner
 
 from ..checkpoint.reading import read_checkpoint
 from ..errors import ExpandError
-from ..files import atomic, claim
+from ..files import atomic, claim, write_text
 from ..patching import around
+
+EARLIER_NOTE = '.earlier_checkpoints'
+# A checkpoint is a zip file, whose end has a checksum of each entry.
+TAIL_BYTES = 2**16
+
+
+def note_earlier_checkpoints(work_dir: Path) -> None:
+    """For a run that starts anew: what lies there now is not its own."""
+    if earlier := _periodic_checkpoints(work_dir):
+        write_text(work_dir / EARLIER_NOTE, ''.join(f'{_fingerprint(path)}\n' for path in earlier))
 
 
 def latest_checkpoint(work_dir: str) -> str | None:
+    """The checkpoint that the work directory's latest run can go on from."""
+    found = _latest_whole(work_dir)
+    note = Path(work_dir, EARLIER_NOTE)
+    if found and Path(found).is_file() and note.exists() and _fingerprint(Path(found)) in note.read_text().split():
+        raise ExpandError(
+            f'cannot resume: the latest run in {work_dir} saved no checkpoint, and {found} is from an earlier one. '
+            'Start again without --resume, or name that file after it'
+        )
+    return found
+
+
+def _periodic_checkpoints(work_dir: str | Path) -> list[Path]:
+    return [
+        path for pattern in ('epoch_*.pth', 'iter_*.pth') for path in Path(work_dir).glob(pattern) if path.is_file()
+    ]
+
+
+def _fingerprint(path: Path) -> str:
+    with open(path, 'rb') as file:
+        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        return hashlib.sha256(file.read()).hexdigest()
+
+
+def _latest_whole(work_dir: str) -> str | None:
     """What ``last_checkpoint`` names. If a kill has spoilt that note, the newest checkpoint that is whole."""
     note = Path(work_dir, 'last_checkpoint')
     named = note.read_text().strip() if note.exists() else ''
     if '://' in named or (named and Path(named).is_file()):
         return named
-    found = [path for pattern in ('epoch_*.pth', 'iter_*.pth') for path in Path(work_dir).glob(pattern)]
+    found = _periodic_checkpoints(work_dir)
     for path in sorted(found, key=lambda path: (path.name == Path(named).name, path.stat().st_mtime), reverse=True):
         try:
             if 'message_hub' in read_checkpoint(path):  # A published file has none.

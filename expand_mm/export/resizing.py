@@ -80,7 +80,7 @@ class Preparation(nn.Module):
         return _pad((x - self.mean) / self.std, padded - shown, self.pad_value)[None], size, scaled
 
 
-def _resize(x: Tensor, size: Tensor, target: Any, interpolation: str, rounds: bool) -> Tensor:
+def _resize(x: Tensor, size: Tensor, target: Any, interpolation: str, rounds: bool = True) -> Tensor:
     """As OpenCV does it, to within its rounding. ONNX has no resizing by area, so that is two matrix products."""
     if interpolation == 'bilinear':
         resized = F.interpolate(x[None], (target[0], target[1]), mode='bilinear')[0]

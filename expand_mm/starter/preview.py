@@ -25,6 +25,7 @@ COLUMNS = 4
 PANEL_INCHES = 3
 MASK_OPACITY = 0.5
 LONGEST_NAME = 40
+NAME_STYLE: dict[str, Any] = {'size': 7, 'color': 'white', 'backgroundcolor': (0, 0, 0, 0.5), 'clip_on': True}
 
 
 def write_preview(cfg: Config, path: Path) -> None:
@@ -45,7 +46,7 @@ def write_preview(cfg: Config, path: Path) -> None:
     )  # The rest is the legend's.
     shown: set[int] = set()
     for number, sample in enumerate(samples, 1):
-        shown |= _draw(figure.add_subplot(rows, COLUMNS, number), sample, colours)
+        shown |= _draw(figure.add_subplot(rows, COLUMNS, number), sample, classes, colours)
     labels = sorted(shown)
     patches = [Patch(color=colours[label]) for label in labels]
     legend = figure.legend(patches, ['class'] * len(labels), loc='upper right', ncols=1 + len(labels) // 30)
@@ -64,7 +65,7 @@ def _colours(count: int) -> np.ndarray:
     return hsv_to_rgb(np.column_stack([(0.6 + 0.618 * labels) % 1, np.full(count, 0.9), 1 - 0.3 * (labels // 8 % 2)]))
 
 
-def _draw(axes: Axes, sample: dict[str, Any], colours: np.ndarray) -> set[int]:
+def _draw(axes: Axes, sample: dict[str, Any], classes: Sequence[str], colours: np.ndarray) -> set[int]:
     """Draw one sample, and return the labels that it shows."""
     from matplotlib.patches import Rectangle
 
@@ -78,7 +79,10 @@ def _draw(axes: Axes, sample: dict[str, Any], colours: np.ndarray) -> set[int]:
         labels = np.unique(mask[has_class]).tolist()
     else:
         labels = truth.gt_instances.labels.tolist()
-        for (left, top, right, bottom), label in zip(truth.gt_instances.bboxes.tensor.tolist(), labels):
+        boxes = truth.gt_instances.bboxes.tensor.tolist()
+        for label, (left, top, _, _) in dict(zip(labels, boxes)).items():  # one box of each class
+            axes.text(left, top, classes[label][:LONGEST_NAME], parse_math=False, **NAME_STYLE)
+        for (left, top, right, bottom), label in zip(boxes, labels):
             axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=colours[label]))
     axes.imshow(picture, interpolation='nearest', extent=(0, picture.shape[1], picture.shape[0], 0))
     axes.set_title(Path(truth.img_path).name[:LONGEST_NAME], fontsize=8, parse_math=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,8 @@ from ..folders.reading import Understood
 
 MASKS = 'masks'
 PREVIEW = 'preview.jpg'
+SOME_MASKS = 32
+SOME_PIXELS = 50_000_000
 # What `init` puts in its folder. Anything else there is the user's.
 OURS = re.compile(rf'(train|val|test)\d*\.(txt|json)|{MASKS}|{PREVIEW}|{manifest.NAME}')
 
@@ -32,9 +35,20 @@ class Store:
         self.folder = folder
 
     def keep_mask(self, sample: Sample, labels: np.ndarray) -> None:
-        path = self.draft / MASKS / f'{self.folder.name(sample.image)}.png'
+        path = self._mask_path(sample)
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(labels).save(path, compress_level=1)
+
+    def some_masks(self, understood: Understood) -> list[np.ndarray]:
+        """Training masks from all over the folder, and one of each class that those lack."""
+        samples = understood.splits['train']
+        count = min(SOME_MASKS, max(1, SOME_PIXELS // max(math.prod(sample.size) for sample in samples)))
+        chosen = samples[:: math.ceil(len(samples) / count)]
+        shown_by = understood.labels.shown_by
+        for name in understood.labels.classes:
+            if not any(shown_by[sample.image][name] for sample in chosen):
+                chosen += [sample for sample in samples if shown_by[sample.image][name]][:1]
+        return [np.asarray(Image.open(self._mask_path(sample))) for sample in chosen]
 
     def keep_splits(self, understood: Understood) -> None:
         for split, samples in understood.splits.items():
@@ -64,6 +78,9 @@ class Store:
         for new in sorted(self.draft.iterdir(), key=lambda path: path.name == MASKS):
             if OURS.fullmatch(new.name):
                 new.replace(place / new.name)
+
+    def _mask_path(self, sample: Sample) -> Path:
+        return self.draft / MASKS / f'{self.folder.name(sample.image)}.png'
 
     def _listed_name(self, sample: Sample) -> str:
         """The stock reader strips each line."""

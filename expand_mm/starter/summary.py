@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 from ..data.mask_files import IGNORED
 from ..folders.formats import FORMATS
 from ..folders.reading import Understood, total_shown
 from ..tables import format_table
+from .mirroring import handed_classes
+from .recipe import Recipe
+from .writing import NO_MIRRORING
 
 
-def describe(understood: Understood, seed: int) -> list[str]:
+def describe(understood: Understood, recipe: Recipe, seed: int) -> list[str]:
     lines = [f'Format: {FORMATS[understood.format].title}, read as {understood.task}']
     shapes = (shape for sample in understood.splits['train'] for shape in sample.shapes)
     if understood.task == 'boxes' and any(shape.region for shape in shapes):
@@ -18,7 +23,34 @@ def describe(understood: Understood, seed: int) -> list[str]:
         high = window.low + 255 * window.step
         lines.append(f'Images: {depth}. The model sees {window.low:g} as black and {high:g} as white')
     origin = f'{" and ".join(understood.drawn)} drawn with seed {seed}' if understood.drawn else "the folder's own"
-    return [*lines, f'Split: {origin}', *understood.summaries, '', _class_table(understood), '']
+    return [
+        *lines,
+        f'Split: {origin}',
+        *understood.summaries,
+        '',
+        _class_table(understood),
+        '',
+        _size(recipe),
+        _augmentation(understood, recipe),
+    ]
+
+
+def _size(recipe: Recipe) -> str:
+    size = f'Size: {recipe.size[0]}x{recipe.size[1]}, for {recipe.epochs} epochs'
+    if recipe.boxes is None:
+        return f'{size}. Scaled to that and back, the masks keep {recipe.ceiling:.0%} mIoU'
+    pixels = recipe.boxes.smallest_class() * math.sqrt(math.prod(recipe.size))
+    return f"{size}. There, the smallest class's boxes measure about {pixels:.0f} pixels"
+
+
+def _augmentation(understood: Understood, recipe: Recipe) -> str:
+    moves = f'random crops of {recipe.crop[0]}x{recipe.crop[1]}' if recipe.crop else 'random shifts'
+    if handed := handed_classes(understood.labels.classes):
+        return f'Augmentation: {moves}. Images are not mirrored, because of the class {handed[0]!r}'
+    return (
+        f'Augmentation: {moves}, and mirroring from left to right. '
+        f'If that changes a class, add {NO_MIRRORING} to the config'
+    )
 
 
 def _class_table(understood: Understood) -> str:

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from typing import Generic, TypeVar
 
 import pytest
 import torch
@@ -111,6 +112,18 @@ def test_any_optimizer_learns_and_resumes_exactly(kind, device, monkeypatch):
     assert_close(run(resumed, again, range(21, 36)).state_dict(), model.state_dict(), **EXACT)
     assert loss_of(model) < first
     assert has_fitted_frames(model[0])
+
+
+def test_later_bases_of_an_optimizer_still_hear_of_their_subclass():
+    class Named:
+        def __init_subclass__(cls, name):
+            super().__init_subclass__()
+            cls.name = name
+
+    class Mine(optim.SGD, Named, Generic[TypeVar('T')], name='mine'):
+        pass
+
+    assert Mine[int].name == 'mine'
 
 
 def test_loading_earlier_state_into_a_running_optimizer_goes_back_to_it():

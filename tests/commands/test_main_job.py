@@ -137,7 +137,13 @@ def test_importing_the_plugin_changes_nothing(data, tmp_path):
     python(stock_path('mmseg', 'tools/train.py'), path, '--work-dir', tmp_path / 'stock', without=['expand_mm'])
     cli('train', path, '--work-dir', tmp_path / 'ours')
     assert_close(weights(tmp_path / 'ours/iter_4.pth'), weights(tmp_path / 'stock/iter_4.pth'), rtol=0, atol=0)
-    assert sorted(path.name for path in (tmp_path / 'ours').glob('*.p*')) == ['iter_2.pth', 'iter_4.pth', 'plain.py']
+    assert sorted(path.name for path in (tmp_path / 'ours').glob('*.p*')) == [
+        'final_merged.pth',
+        'final_merged.py',
+        'iter_2.pth',
+        'iter_4.pth',
+        'plain.py',
+    ]
 
 
 RANK_HOOK = """

@@ -15,6 +15,8 @@ from runs import CK, EMA, cli, config, python, runner, scores_in, train, weights
 from torch.testing import assert_close
 
 from expand_mm import ExpandError
+from expand_mm.checkpoint.reading import read_checkpoint
+from expand_mm.engine.work_dir import latest_checkpoint
 from expand_mm.files import PARTIAL, atomic
 
 EXACT = dict(rtol=0, atol=0)
@@ -28,7 +30,33 @@ def test_a_second_run_keeps_the_first_model_and_leaves_no_stale_one(setting, dat
     (kept,) = tmp_path.glob('earlier/*/final_merged.pth')
     assert_close(weights(kept), first, **EXACT)
     assert kept.with_suffix('.py').exists()
-    assert (tmp_path / 'final_merged.pth').exists() == bool(setting)
+    assert_close(weights(tmp_path / 'final_merged.pth'), weights(tmp_path / 'iter_4.pth'), **EXACT)
+
+
+def test_a_plain_run_of_our_command_ships_a_file_and_keeps_stock_checkpoints(data, tmp_path):
+    cfg = config('segmentor', data, custom_hooks=EMA, default_hooks__checkpoint__save_best='mIoU')
+    cli('train', write(cfg, tmp_path / 'c.py'), '--work-dir', tmp_path)
+    assert_close(weights(tmp_path / 'final_merged.pth'), weights(tmp_path / 'iter_4.pth'), **EXACT)
+    assert 'expand_mm' not in read_checkpoint(tmp_path / 'iter_4.pth')['meta']
+    assert f'The file to ship is {tmp_path}/best_mIoU' in next(tmp_path.glob('*/*.log')).read_text()
+
+
+def test_resume_never_takes_an_earlier_runs_checkpoint(data, tmp_path):
+    class Dies(Hook):
+        def after_train_iter(self, runner, **_):
+            if runner.iter == last:
+                raise KeyboardInterrupt
+
+    train(config('segmentor', data, expand=CK), tmp_path)
+    for last in (0, 2):
+        built = runner(config('segmentor', data, expand=CK, randomness__seed=2), tmp_path)
+        built.register_hook(Dies())
+        with pytest.raises(KeyboardInterrupt):
+            built.train()
+        if not last:
+            with pytest.raises(ExpandError, match=r'iter_4\.pth is from an earlier one'):
+                latest_checkpoint(str(tmp_path))
+    assert latest_checkpoint(str(tmp_path)) == str(tmp_path / 'iter_2.pth')
 
 
 def test_a_second_live_run_is_refused_until_the_first_is_killed(data, tmp_path):

@@ -1,13 +1,17 @@
 """From a folder to a config."""
 
 import json
+import re
 
+import cv2
 import numpy as np
 import pytest
 from folders import MASK, coco_folder, init, mask_folder, paths, photo, put, voc_folder, xml
+from PIL import Image
 from runs import cli
 
 from expand_mm.starter import recipe
+from expand_mm.starter.mirroring import handed_classes
 from expand_mm.starter.writing import DETECTORS, SEGMENTORS
 
 
@@ -118,6 +122,8 @@ def test_mask_names_and_a_void_value(tmp_path):
         (lambda root: put(root / 'a.json', json.dumps(dict(images=[], categories=[]))), [], '--format voc or coco'),
         (lambda root: [put(root / f'{split}.txt', '0') for split in ('train', 'val')], [], 'too few labelled images'),
         (lambda root: None, ['--model', 'unet'], 'VOC XML cannot give masks'),
+        (lambda root: None, ['--size', '100x64'], 'multiples of 32'),
+        (lambda root: None, ['--size', '640'], 'such as 320x256'),
         (lambda root: None, ['--classes', 'bird'], 'no label has'),
         (lambda root: put(root.with_name('my.py'), 'mine'), [], 'my.py exists'),
     ],
@@ -132,12 +138,60 @@ def test_unusable_folders_name_the_cause_and_write_nothing(spoil, options, messa
     assert sorted(tmp_path.rglob('*')) == before
 
 
+@pytest.mark.parametrize(
+    ('classes', 'handed'),
+    [
+        (['turn_left', 'stop'], ['turn_left']),
+        (['RightHand', 'bright', 'leftover', 'copyright'], ['RightHand']),
+        (['kidney_L', 'kidney_R', 'turnleft', 'turnright'], ['kidney_L', 'turnleft']),
+        (['2', '5', 'b', 'plate'], ['2', '5', 'b']),
+        (['0', '1'], []),
+    ],
+)
+def test_names_that_a_mirror_would_change(classes, handed):
+    assert handed_classes(classes) == handed
+
+
+def test_handed_classes_are_never_mirrored_and_crowded_images_fit(tmp_path, capsys):
+    root = voc_folder(tmp_path / 'data')
+    start, box, end = re.split('(<object>.*</object>)', xml('left'))
+    put(root / 'Annotations/0.xml', start + box * 120 + end)
+    cfg, (train, _, _) = init(root)
+    assert not any(train[0]['data_samples'].flip for _ in range(20))
+    assert "not mirrored, because of the class 'left'" in capsys.readouterr().out
+    assert (cfg.model.test_cfg.max_per_img, cfg.model.test_cfg.nms_pre) == (300, 3000)
+
+
 def test_sizes_anchors_and_schedule_follow_the_data():
-    large, small = (recipe.Sizes([(1600, 900)], boxes=[(0, side, side)] * 3) for side in (0.5, 0.02))
-    assert (recipe.image_size(large), recipe.image_size(small)) == ((160, 96), (384, 224))
-    both = recipe.Sizes([(100, 100)], boxes=[(0, 0.1, 0.2)] * 50 + [(1, 0.8, 0.5)])
+    sizes = [recipe.box_size((1600, 900), side) for side in (0.5, 0.04, 0.01, 0.001)]
+    assert sizes == [(160, 96), (384, 224), (1056, 608), (1600, 896)]
+    both = recipe.Boxes(np.array([0] * 50 + [1]), np.array([(0.1, 0.2)] * 50 + [(0.8, 0.5)]))
     assert recipe.anchors(both, (100, 100), levels=2, each=1) == [[(80, 50)], [(10, 20)]]
-    assert recipe.epochs(50, (128, 128)) > recipe.epochs(200, (128, 128)) > recipe.epochs(200, (384, 224))
+    epochs = [recipe.usual_epochs(*each) for each in [(50, (128, 128)), (200, (128, 128)), (200, (384, 224))]]
+    assert epochs == [240, 60, 36]
+
+
+def test_thin_masks_get_a_size_that_keeps_them():
+    wide, thin = np.zeros((2, 480, 640), np.uint8)
+    wide[100:300] = 1
+    cv2.line(thin, (0, 100), (640, 350), 1, 2)
+    assert recipe.mask_size((640, 480), [wide]) == (160, 120)
+    assert recipe.mask_size((640, 480), [thin])[0] > 240
+    assert recipe.ceiling([thin], (640, 480)) == 1 > 0.85 > recipe.ceiling([thin], (160, 120))
+
+
+def test_tiny_boxes_train_as_crops_at_their_own_scale(tmp_path):
+    for index in range(4):
+        path = photo(tmp_path / f'data/{index}.jpg')
+        Image.open(path).resize((640, 480)).save(path)
+        put(path.with_suffix('.xml'), xml(box=(301, 201, 307, 207), size=(640, 480)))
+    cfg, (train, val, _) = init(tmp_path / 'data')
+    np.random.seed(0)
+    crops = [train[0] for _ in range(30)]
+    assert (cfg.size, crops[0]['inputs'].shape, val[0]['inputs'].shape) == ((640, 480), (3, 192, 192), (3, 480, 640))
+    assert max(area for crop in crops for area in crop['data_samples'].gt_instances.bboxes.areas) == 36
+    cfg, _ = init(tmp_path / 'data', '--size', '96x64', '--epochs', 3)
+    assert (cfg.size, cfg.train_cfg.max_epochs, cfg.train_pipeline[3].type) == ((96, 64), 3, 'RandomShift')
 
 
 @pytest.mark.parametrize('model', [*DETECTORS, *SEGMENTORS])
@@ -151,3 +205,19 @@ def test_each_model_trains_predicts_and_exports(model, tmp_path, monkeypatch):
     cli('predict', 'work_dirs/my/final_merged.pth', next(root.rglob('0.jpg')), '--out', 'out')
     assert sorted(path.name for path in tmp_path.glob('out/*')) == ['0.jpg', '0.png' if masks else '0.json']
     assert (tmp_path / 'model.onnx').stat().st_size > 10_000
+
+
+def test_predict_replaces_its_own_outputs_only_by_force_and_the_users_masks_never(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cfg, _ = init(mask_folder(tmp_path / 'data'), '--model', 'unet_narrow')
+    assert cfg.val_dataloader.batch_size == 1
+    cli('train', 'my.py', '--cfg-options', 'train_cfg.max_iters=1', 'expand=None')
+    predict = ['predict', 'work_dirs/my/final_merged.pth', 'data/images/0.jpg', '--out']
+    for labels in ('data/masks', 'my_splits/masks/images/../../../data/masks'):
+        with pytest.raises(SystemExit, match="data set's own files"):
+            cli(*predict, labels, '--force')
+    earlier = put(tmp_path / 'out/0.png', 'earlier')
+    with pytest.raises(SystemExit, match='pass --force'):
+        cli(*predict, 'out')
+    cli(*predict, 'out', '--force')
+    assert earlier.read_bytes().startswith(b'\x89PNG')

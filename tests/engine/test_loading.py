@@ -1,5 +1,6 @@
 """``load_from`` and resume."""
 
+import contextlib
 import os
 import pickle
 from pathlib import Path
@@ -101,6 +102,31 @@ def test_a_plain_run_resumes_on_any_torch(files, data, tmp_path):
 def test_resume_under_another_setting_names_the_layer_and_both(source, setting, message, files, data, tmp_path):
     with pytest.raises(ExpandError, match=f"layer 'backbone.encoder.0.0.convs.0.conv' .*{message}"):
         train(config('segmentor', data, expand=setting, resume=True, load_from=files[source]), tmp_path)
+
+
+@pytest.mark.parametrize('kind', ['PolyLR', 'CosineAnnealingLR'])
+def test_an_annealed_run_cannot_resume_for_longer(kind, data, tmp_path):
+    cfg = config('segmentor', data, expand=CK, param_scheduler=[dict(type=kind, by_epoch=False)])
+    train(cfg.copy(), tmp_path)
+    cfg.merge_from_dict({'resume': True, 'train_cfg.max_iters': 8})
+    with pytest.raises(ExpandError, match=f'cannot resume for longer.*{kind}.*load_from'):
+        train(cfg, tmp_path)
+
+
+@pytest.mark.parametrize('change', ['swapped', 'renamed'])
+def test_other_class_names_are_never_matched_by_position_in_silence(change, files, data, tmp_path):
+    content = torch.load(files['merged'], weights_only=True)
+    road, sidewalk, *rest = content['meta']['dataset_meta']['classes']
+    content['meta']['dataset_meta']['classes'] = [
+        *([sidewalk, road] if change == 'swapped' else ['way', 'path']),
+        *rest,
+    ]
+    torch.save(content, tmp_path / 'other.pth')
+    cfg, words = config('segmentor', data, load_from=str(tmp_path / 'other.pth')), "and 'road' in the data"
+    with pytest.raises(ExpandError, match=words) if change == 'swapped' else contextlib.nullcontext():
+        runner(cfg.copy(), tmp_path / 'test').test()
+    train(cfg, tmp_path / 'train')
+    assert words in next(tmp_path.glob('train/*/*.log')).read_text()
 
 
 def test_save_best_under_ema_holds_the_weights_that_scored(data, tmp_path):
