@@ -4,8 +4,8 @@ For a layer with the weight ``W`` and the gradient ``G``, one step is:
 
 1. ``C``, the running covariance of the patches of ``G``, gives the input frame ``P = (C + δI) ** (-1/4)``, as in
    Shampoo (Gupta et al., 2018).
-2. The main factor's gradient is ``patches(G) P``, tapered if the kernel is large, at the length that `Pace` sets.
-3. The user's optimizer moves the main factor by ``M``.
+2. The main factor's gradient is ``patches(G) P``, tapered if the kernel is large, and scaled by `Pace`.
+3. The user's optimizer moves the main factor by ``M``. SGD's momentum looks ahead, as Nesterov's does.
 4. The output frame ``Q = (M Mᵀ) ** (-1/2)`` orthogonalises that move, as Muon does (Jordan et al., 2024). It is scaled
    so that ``Q M`` is as long as ``M``.
 5. ``W`` moves by ``overlap(Q M P)``.

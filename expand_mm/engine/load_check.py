@@ -56,7 +56,8 @@ class LoadCheck(Hook):
         loop = next((loop for loop in loops if isinstance(loop, BaseLoop)), None)
         if loop is None:
             return
-        classes = getattr(loop.dataloader.dataset, 'metainfo', {}).get('classes')
+        dataset = getattr(loop.dataloader, 'dataset', None)
+        classes = getattr(dataset, 'metainfo', {}).get('classes')
         own = [] if classes is None else list(map(str, classes))
         saved = class_names.saved_classes(checkpoint)
         difference = class_names.describe_difference(saved, own)

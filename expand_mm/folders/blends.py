@@ -46,21 +46,22 @@ def are_blended(masks: Collection[MaskFacts], usage: dict[Value, Usage]) -> bool
     if any(mask.is_lossy for mask in masks):
         return True
     on_edges = [value for value, each in usage.items() if _lies_on_edges(each)]
-    return len(on_edges) >= FEWEST_BLENDS and has_contrast(usage) and _rgb(usage).max() <= 255
+    are_many = len(on_edges) >= max(FEWEST_BLENDS, len(usage) / 2)
+    return are_many and has_contrast(usage) and _rgb(usage).max() <= 255
 
 
 def has_contrast(values: Iterable[Value]) -> bool:
     return bool(np.ptp(_rgb(values), axis=0).max() >= LEAST_CONTRAST)
 
 
-def true_values(usage: dict[Value, Usage]) -> list[Value]:
+def true_values(usage: dict[Value, Usage], is_lossy: bool) -> list[Value]:
     """The values that fill areas, and those of thin classes, which no two others blend into."""
     least = RARE_SHARE * sum(each.pixels for each in list(usage.values())[1:])
     frequent = {value: each for value, each in usage.items() if each.pixels >= least}
-    solid = _distinct([value for value, each in usage.items() if each.inside >= SOLID_SHARE * each.pixels], [])
+    solid = [value for value, each in usage.items() if each.inside >= SOLID_SHARE * each.pixels]
     thin = [value for value, each in frequent.items() if not _lies_on_edges(each)]
     thin.sort(key=lambda value: -_distance(value, next(iter(usage))))  # A faint stretch of a line is a blend too.
-    found = list(solid)
+    found = _distinct(solid, []) if is_lossy else solid
     for value in thin:
         if _distinct([value], found) and not _is_blend_of(value, found):
             found.append(value)

@@ -118,8 +118,9 @@ def _unblended(
         raise ExpandError(f'{lossy} is a JPEG, whose noise has drowned its small label numbers. Export masks as PNG')
     if listed and listed.values and blends.has_contrast(listed.values):
         return list(dict.fromkeys([*listed.values, *options.ignore]))
-    known: list[Value] = [*options.ignore, 0, 255]
-    return list(dict.fromkeys(blends.snapped(value, known) for value in blends.true_values(usage)))
+    is_lossy = any(mask.is_lossy for mask in facts.values())
+    known: list[Value] = [*options.ignore, 0, 255] if is_lossy else []
+    return list(dict.fromkeys(blends.snapped(value, known) for value in blends.true_values(usage, is_lossy)))
 
 
 def _are_instances(masks: Collection[MaskFacts], listed: ClassList | None, options: MaskOptions) -> bool:
@@ -156,7 +157,8 @@ def _as_one_class(values: Sequence[Value], options: MaskOptions, by_colour: bool
 
 def _is_void(values: Collection[Value]) -> bool:
     """Labels count up from about zero, and leave 255 for pixels to ignore. Greys such as 0, 128 and 255 do not."""
-    return IGNORED in values and _are_labels([value for value in values if value != IGNORED])
+    others = [value for value in values if value != IGNORED]
+    return IGNORED in values and IGNORED - 1 not in values and _are_labels(others)
 
 
 def _are_labels(values: Collection[Value]) -> bool:

@@ -14,6 +14,9 @@ from .folder import Folder
 from .split_lists import listed_sides
 
 Place = tuple[str, ...]
+# Stands for a folder that holds the files of many images, so that their names are read as folders' are.
+FILES = ''
+EVERYDAY_WORDS = ('test', 'tests', 'valid', 'dev')
 # Where two signs disagree, an image is held out rather than trained on.
 PRECEDENCE = ('test', 'val', 'train')
 
@@ -42,9 +45,8 @@ def own_sides(
     in_split = {sample.image for sample in samples if names.side_of(sample) == 'train'}
     strays = [image for image in unnamed if sides[image] == {'train'} and image not in in_split]
     if strays and in_split and not any(given.values()):
-        raise _unclear(
-            '/'.join(folder.folders(strays[0])) or '.', 'lies beside the training images, and names no split'
-        )
+        name = '/'.join(folder.folders(strays[0])) or '.'
+        raise _unclear(name, 'lies beside the training images, and names no split')
     return sides
 
 
@@ -77,7 +79,7 @@ class _Names:
         return None
 
     def _places(self, sample: Sample) -> list[Place]:
-        by_file = [('', sample.subset)] if sample.subset else []
+        by_file = [(FILES, sample.subset)] if sample.subset else []
         return [*by_file, self.folder.folders(sample.image), self.folder.folders(sample.source)]
 
     def _find(self, name: str) -> list[Place]:
@@ -100,21 +102,23 @@ class _Names:
         return next((side for side in PRECEDENCE if side in sides), self.given.get(()))
 
     def _side_of_part(self, place: Place) -> str | None:
-        named = words.split_named(place[-1])
-        siblings = self.children[place[:-1]] - {place[-1]}
+        name = place[-1]
+        named = words.split_named(name)
+        siblings = self.children[place[:-1]] - {name, FILES}
         if named is None or not siblings:
             return None
-        of_siblings = list(map(words.split_named, siblings))
-        if same_name(place[-1]) in self.classes and not any(of_siblings):
+        other_splits = [other for other in map(words.split_named, siblings) if other]
+        if same_name(name) in self.classes and not other_splits:
             return None
-        is_paired = any(other and other.rest == named.rest and other.split != named.split for other in of_siblings)
-        # `test_tube`, or `valid` beside `invalid`
-        has_other_meaning = named.rest or any(same_name(place[-1]) in same_name(other) for other in siblings)
-        if has_other_meaning and not is_paired and not (any(of_siblings) and not named.rest):
-            if named.split != 'train':
-                self.unclear.append(place[1:] if not place[0] else place)
-            return None
-        return named.split
+        if named.rest:  # `cars_test` beside `cars_train`, but not `test_tube`
+            is_clear = any(other.rest == named.rest and other.split != named.split for other in other_splits)
+        else:  # not `test` beside `control`, nor `valid` beside `invalid`
+            is_clear = name.lower() not in EVERYDAY_WORDS or bool(other_splits) or all(map(words.is_kind, siblings))
+        if is_clear:
+            return named.split
+        if named.split != 'train':
+            self.unclear.append(tuple(filter(None, place)))
+        return None
 
 
 def _unclear(name: str, why: str) -> ExpandError:

@@ -100,7 +100,9 @@ def understand(folder: Folder, wishes: Wishes, earlier: EarlierSplit, keep_mask:
         shown = total_shown(part, labels)
         summaries.append(summarise(name, part, shown, labels.classes, task == 'masks', findings))
     findings.raise_faults()
-    window = window_over([facts[sample.image] for sample in splits['train']]) if spoilt_at_8_bits(facts) else None
+    window = None
+    if all(image.is_deep for image in facts.values()):
+        window = window_over([facts[sample.image] for sample in splits['train']])
     return Understood(kind, task, labels, splits, split.drawn, summaries, facts, window, {*files, *folder.consulted})
 
 

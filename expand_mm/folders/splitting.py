@@ -52,13 +52,17 @@ def divide(images: Sequence[Candidate], seed: int, findings: Findings) -> Split:
     if not drawn:
         return Split(sides, drawn)
 
+    has_earlier = any(images[index].earlier for index in pool)
+    needed = ['train', 'val'] if has_earlier else ['train', *drawn]  # No old image may move to fill a test split.
     for tolerance in (NEAR, CLOSE, COPY, SAME_FILE):
         result = _draw_apart(images, pool, drawn, likeness, tolerance, seed)
         counts = collections.Counter(result.values())
         is_affordable = len(pool) - len(result) <= MOST_LEFT_OUT * len(pool) or tolerance == SAME_FILE
-        if is_affordable and all(counts[side] for side in ('train', *drawn)):
+        if is_affordable and all(counts[side] for side in needed):
             break
     else:
+        if has_earlier:
+            raise ExpandError('the earlier split leaves no image for train or val. Pass another --seed to draw anew')
         raise ExpandError(f'the {len(pool)} images are copies of too few pictures to hold any out. Add other images')
     if tolerance != NEAR:
         findings.remark('the images look so much alike that only closer copies are kept on one side of the split')
@@ -66,7 +70,7 @@ def divide(images: Sequence[Candidate], seed: int, findings: Findings) -> Split:
         sides[index] = result.get(index)
         if index not in result:
             findings.note(images[index].name, 'images that look like one on another side of the split are left out')
-    return Split(sides, drawn)
+    return Split(sides, [side for side in drawn if counts[side]])
 
 
 def _own_sides(images: Sequence[Candidate], likeness: Likeness, findings: Findings) -> list[str | None]:

@@ -91,7 +91,7 @@ def _pipelines(understood: Understood, recipe: Recipe) -> list[str]:
     if handed_classes(understood.labels.classes):
         lines.append(f'{NO_MIRRORING}  # no RandomFlip, since a mirror would change some classes')
     if understood.window:
-        sixteen_bits = next(iter(understood.facts.values())).depth in ('uint16', 'int16')
+        sixteen_bits = all(image.depth in ('uint16', 'int16') for image in understood.facts.values())
         lines.append("# The images keep their depth. Normalize takes their range to an 8-bit image's.")
         lines.append(f'train_pipeline[:1] = test_pipeline[:1] = {literal(understood.window.transforms(sixteen_bits))}')
     return lines

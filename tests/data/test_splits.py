@@ -107,6 +107,11 @@ def test_adding_renaming_and_removing_images_moves_no_old_one(tmp_path):
     assert sides(root, '--seed', 6) != last
 
 
+def test_pooling_an_earlier_split_moves_no_image(tmp_path):
+    root = with_folders(tmp_path / 'data', 'train', 'val')
+    assert sides(root) == sides(root, '--draw-split')
+
+
 def test_a_new_copy_joins_its_original(tmp_path):
     root = voc_folder(tmp_path / 'data', count=20)
     held = min(sides(root)[1])
@@ -147,7 +152,9 @@ def test_a_class_folder_is_no_split(classes, tmp_path):
     assert top_folders(root) == [set(classes)] * 3
 
 
-@pytest.mark.parametrize('names', [('beaker', 'test_tube'), ('invalid', 'valid'), ('train', 'extra')])
+@pytest.mark.parametrize(
+    'names', [('beaker', 'test_tube'), ('invalid', 'valid'), ('control', 'test'), ('train', 'extra')]
+)
 def test_an_unclear_folder_needs_a_flag(names, tmp_path):
     root = with_folders(tmp_path / 'data', *names)
     with pytest.raises(SystemExit, match=f"'{names[1]}' .* --train, --val or --test, or pass --draw-split"):

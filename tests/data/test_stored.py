@@ -38,7 +38,9 @@ def test_the_merged_config_runs_in_the_stock_script_without_the_plugin(library, 
     assert cfg.classes[1] in done.stdout
 
 
-@pytest.mark.parametrize(('dtype', 'low', 'step'), [('uint16', 29000, 1), ('float32', -0.5, 1e-3), ('int16', -900, 4)])
+@pytest.mark.parametrize(
+    ('dtype', 'low', 'step'), [('uint16', 29000, 1), ('uint16', 0, 64), ('float32', -0.5, 1e-3), ('int16', -900, 4)]
+)
 def test_deep_images_reach_the_model_as_their_8_bit_twins_do(dtype, low, step, tmp_path):
     shallow = init(mask_folder(tmp_path / 'data'))[1][1][0]['inputs'].float()
     deep = init(deepen(tmp_path / 'data', dtype, low, step))[1][1][0]['inputs']
