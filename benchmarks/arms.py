@@ -88,7 +88,7 @@ class Arm:
         for group in optimizer.param_groups:
             group['foreach'] = True
             for parameter in group['params']:
-                parameter.grad = torch.ones_like(parameter)
+                parameter.grad = torch.ones_like(parameter) if parameter.requires_grad else None
         self._set_step(number)
         return count_kernels(optimizer.step)
 

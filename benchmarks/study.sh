@@ -12,7 +12,11 @@ case $study in
   sgd) options=(--expand CK) ;;
   cl) options=(--expand CL) ;;
   adamw) options=(--expand CK --cfg-options $(optimizer AdamW) optim_wrapper.optimizer.foreach=True) ;;
-  muon) options=(--plain-only --cfg-options $(optimizer benchmarks.muon.Muon)) ;;
+  muon) options=(--expand CK --cfg-options $(optimizer benchmarks.muon.Muon)) ;;
+  ablation)
+    only=default_hooks.only_parts
+    options=(--expand CK --cfg-options $only.type=benchmarks.ablation.OnlyParts "$only.parts=[${PARTS:?name the parts to keep}]")
+    ;;
   finetune)
     "${PYTHON:-python}" tools/train.py "configs/${name}_ck.py" --work-dir "$folder/start" --cfg-options randomness.seed=0
     options=(--expand CK --cfg-options load_from="$folder/start/final_merged.pth" train_cfg.max_epochs=6)
