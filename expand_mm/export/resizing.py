@@ -97,10 +97,19 @@ def _coverage(source: Any, target: Any, shrinks: Tensor) -> Tensor:
     """The share of each new pixel that each old one covers. If either side grows, OpenCV takes two old ones at most."""
     starts, pixels = torch.arange(target)[:, None] * source, torch.arange(source)
     whole = torch.minimum(starts + source, (pixels + 1) * target) - torch.maximum(starts, pixels * target)
-    first = starts // target
-    rest = (starts + source - (first + 1) * target).clamp(min=0) % source
-    two = (pixels == first) * (source - rest) + (pixels == torch.minimum(first + 1, source - 1)) * rest
-    return torch.where(shrinks, whole.float().clamp(min=0), two.float()) / source
+    return torch.where(shrinks, whole.float().clamp(min=0) / source, _enlargement(source, target))
+
+
+def _enlargement(source: Any, target: Any) -> Tensor:
+    """In OpenCV's own float64 steps, since their rounding decides which old pixel a new one on a boundary takes."""
+    growth = target.double() / source.double()
+    new = torch.arange(target)[:, None].double()
+    first = (new * (torch.ones_like(growth) / growth)).floor()
+    beyond = (new + 1 - (first + 1) * growth).float().clamp(min=0)
+    of_second = beyond - beyond.floor()
+    old = torch.arange(source)
+    second = torch.minimum(first.long() + 1, source - 1)
+    return (old == first.long()) * (1 - of_second) + (old == second) * of_second
 
 
 def _pad(x: Tensor, amount: Any, value: float) -> Tensor:

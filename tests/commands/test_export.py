@@ -113,3 +113,12 @@ def test_resizing_is_opencvs_to_one_grey_level(size, interpolation):
     ours = resizing._resize(image.permute(2, 0, 1).float(), torch.tensor(size), torch.tensor([24, 32]), interpolation)
     expected = torch.from_numpy(mmcv.imresize(image.numpy(), (32, 24), interpolation=interpolation))
     assert (ours.permute(1, 2, 0) - expected).abs().max() <= 1
+
+
+def test_enlarging_by_area_takes_opencvs_pixel_on_every_boundary():
+    for width in range(20, 400, 3):
+        image = torch.randint(256, (2, width, 3), dtype=torch.uint8)
+        sizes = torch.tensor([2, width]), torch.tensor([2, width + 32])
+        ours = resizing._resize(image.permute(2, 0, 1).float(), *sizes, 'area').permute(1, 2, 0)
+        expected = torch.from_numpy(mmcv.imresize(image.numpy(), (width + 32, 2), interpolation='area'))
+        assert (ours - expected).abs().max() <= 1, width
