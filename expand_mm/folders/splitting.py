@@ -74,7 +74,7 @@ def divide(images: Sequence[Candidate], seed: int, findings: Findings) -> Split:
 
 
 def _own_sides(images: Sequence[Candidate], likeness: Likeness, findings: Findings) -> list[str | None]:
-    """An image that its owner holds out never trains, under whatever name."""
+    """No file stays both in training and held out, under whatever name."""
     sides = [next((side for side in PRECEDENCE if side in image.own), None) for image in images]
     for image, side in zip(images, sides):
         if side is None:
@@ -85,10 +85,15 @@ def _own_sides(images: Sequence[Candidate], likeness: Likeness, findings: Findin
         return [side and 'train' for side in sides]
     training = [index for index, side in enumerate(sides) if side == 'train']
     held_out = [index for index, side in enumerate(sides) if side in ('val', 'test')]
-    for index, twin in likeness.pairs(training, held_out, SAME_FILE):
+    copies = likeness.pairs(training, held_out, SAME_FILE)
+    what = 'training images that are copies of held-out ones are left out'
+    if len(copies) == len(training):  # Nothing would be left to train on, so the other side yields.
+        copies = likeness.pairs(held_out, training, SAME_FILE)
+        what = 'held-out images that are copies of training ones are left out'
+    for index, twin in copies:
         sides[index] = None
         place = f'{images[index].name} (as {images[twin].name})'
-        findings.note(place, 'training images that are copies of held-out ones are left out')
+        findings.note(place, what)
     return sides
 
 

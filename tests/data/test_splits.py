@@ -189,6 +189,13 @@ def test_an_image_that_its_owner_holds_out_never_trains_under_another_name(tmp_p
     assert 'copies of held-out ones are left out: train/twin.jpg (as val/2.jpg)' in capsys.readouterr().out
 
 
+def test_where_val_holds_a_copy_of_every_training_image_val_yields(tmp_path):
+    root = with_folders(tmp_path / 'data', 'train', 'val')
+    for path in list(root.glob('train/*')):
+        put(root / 'val' / f'twin{path.name}', path.read_bytes())
+    assert sides(root)[:2] == [{f'{side}/{index}.jpg' for index in range(4)} for side in ('train', 'val')]
+
+
 def test_a_file_of_all_labels_beside_those_of_the_splits(tmp_path):
     root = coco_folder(tmp_path / 'data', file='all.json')
     coco_folder(root, file='train.json')
