@@ -8,7 +8,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 
-from expand_mm.algebra import fitting, groups, moves, stack
+from expand_mm.algebra.fitted import groups, moves, rule, stack
 
 PARTS = ('input_frame', 'floor', 'output_frame', 'look_ahead')
 
@@ -26,7 +26,7 @@ class OnlyParts(Hook):
         if 'input_frame' not in self.parts:
             stack.Stack.sample = lambda *_: None  # type: ignore[method-assign]
         if 'floor' not in self.parts:
-            fitting.Pace._median_peak = lambda pace: pace.peak.new_zeros(1)  # type: ignore[assignment]
+            rule.Pace._median_peak = lambda pace: pace.peak.new_zeros(1)  # type: ignore[assignment]
         if 'output_frame' not in self.parts:
             moves.orthogonalise = lambda steps, _: list(steps)  # type: ignore[assignment]
         if 'look_ahead' not in self.parts:

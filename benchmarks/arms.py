@@ -13,7 +13,7 @@ from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 
-from expand_mm.algebra.stepping import chains_of
+from expand_mm.algebra.fitted.stepping import chains_of
 from expand_mm.models.layout import lay_out
 from expand_mm.stock import our_config, stock_path
 from expand_mm.sweep.checks import build
@@ -56,7 +56,8 @@ class Arm:
     def __init__(self, load: Workload, device: str, amp: bool, scheme: str | None = None, muon: bool = False) -> None:
         cfg = Config.fromfile(load.config)
         init_default_scope(cfg.default_scope)
-        self.device, self.amp = device, amp
+        self.device = device
+        self.amp = amp
         self.model = build(small_model_config(cfg), {'type': scheme} if scheme else None).to(device).train()
         self.model.data_preprocessor.size = load.size  # Only a segmentor pads to this.
         lay_out(self.model, cfg)
@@ -65,7 +66,8 @@ class Arm:
         cfg.optim_wrapper.optimizer.lr = 1e-7  # keeps the weights, and so the work, the same from step to step
         self.wrapper = build_optim_wrapper(self.model, cfg.optim_wrapper)
         self.batch = random_batch(cfg.default_scope, load.size, load.batch)
-        self.update_seconds, update = 0.0, self.wrapper.step
+        self.update_seconds = 0.0
+        update = self.wrapper.step
 
         def timed_update(**options: Any) -> None:
             start = time.perf_counter()
@@ -77,7 +79,8 @@ class Arm:
     def step(self, number: int | None = None) -> tuple[float, float]:
         """The seconds of a whole step and of its update. ``number`` decides whether chains sample and refit."""
         self._set_step(number)
-        batch, start = copy.deepcopy(self.batch), self._clock()
+        batch = copy.deepcopy(self.batch)
+        start = self._clock()
         with torch.autocast(self.device, torch.bfloat16, enabled=self.amp):
             self.model.train_step(batch, self.wrapper)
         return self._clock() - start, self.update_seconds

@@ -11,7 +11,8 @@ from mmengine.registry import OPTIMIZERS
 from torch import Tensor
 
 # The published quintic, which takes all singular values to about one in five rounds.
-QUINTIC, ROUNDS = (3.4445, -4.7750, 2.0315), 5
+QUINTIC = (3.4445, -4.7750, 2.0315)
+ROUNDS = 5
 # The typical size of an entry of AdamW's update. Matching it lets one rate and one decay serve all parameters.
 ADAM_RMS = 0.2
 
@@ -57,7 +58,8 @@ class Muon(torch.optim.Optimizer):
         return [self.state[parameter][name] for parameter in parameters]
 
     def _muon(self, weights: list[Any], momentum: float) -> list[Tensor]:
-        gradients, means = [weight.grad for weight in weights], self._moments(weights, 'mean')
+        gradients = [weight.grad for weight in weights]
+        means = self._moments(weights, 'mean')
         torch._foreach_lerp_(means, gradients, 1 - momentum)
         ahead = torch.stack(torch._foreach_lerp(gradients, means, momentum)).flatten(2)
         updates = orthogonalise(ahead) * (ADAM_RMS * max(ahead.shape[1:]) ** 0.5)
@@ -65,7 +67,8 @@ class Muon(torch.optim.Optimizer):
 
     def _adam(self, parameters: list[Any], first: float = 0.9, second: float = 0.999) -> list[Tensor]:
         gradients = [parameter.grad for parameter in parameters]
-        means, squares = self._moments(parameters, 'mean'), self._moments(parameters, 'square')
+        means = self._moments(parameters, 'mean')
+        squares = self._moments(parameters, 'square')
         torch._foreach_lerp_(means, gradients, 1 - first)
         torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - second)
         scales = []

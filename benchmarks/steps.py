@@ -13,7 +13,7 @@ import warnings
 import numpy as np
 import torch
 
-from expand_mm.algebra.fitting import schedule
+from expand_mm.algebra.fitted.rule import schedule
 from expand_mm.algebra.model import expansions
 from expand_mm.tables import format_table
 
@@ -35,7 +35,8 @@ def measure(load: Workload, device: str, amp: bool, rounds: int) -> list[str]:
     turns |= {str(kind): functools.partial(chain.step, numbers[-1]) for kind, numbers in kinds.items()}
     for arm in (plain, muon, chain):
         arm.step()  # warms up
-    took, order = collections.defaultdict(list), random.Random(0)
+    took = collections.defaultdict(list)
+    order = random.Random(0)
     for _ in range(rounds):
         for name in order.sample(list(turns), len(turns)):
             took[name].append(turns[name]())

@@ -77,7 +77,9 @@ def main() -> None:
         'AdamW': (optimizer('AdamW', args.plain_adamw_lr, 'foreach=True'), args.plain_adamw_shares),
         'Muon': (optimizer('Muon', args.muon_lr), others),
     }
-    config, goal, rows = ROOT / f'configs/{args.config}.py', 0.0, []
+    config = ROOT / f'configs/{args.config}.py'
+    goal = 0.0
+    rows = []
     for arm, (options, shares) in arms.items():
         for share in sorted(shares):
             seconds, score = train(config, options, share, Path('work_dirs/time_to_score', args.config, arm))

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 import expand_mm
 
 PIXELS = 3 * 32 * 32
-BLACK, VAL_IMAGES = -2, 5000
+BLACK = -2
+VAL_IMAGES = 5000
 
 
 def small_net(classes: int = 10) -> nn.Sequential:
@@ -63,10 +64,14 @@ def main() -> None:
     parser.add_argument('--out', type=Path, help='where to save the merged weights')
     args = parser.parse_args()
     if (args.folder / 'train.bin').exists():
-        classes, train, test = 100, read([args.folder / 'train.bin'], 2), read([args.folder / 'test.bin'], 2)
+        classes = 100
+        train = read([args.folder / 'train.bin'], 2)
+        test = read([args.folder / 'test.bin'], 2)
     else:
         batches = [args.folder / f'data_batch_{number}.bin' for number in range(1, 6)]
-        classes, train, test = 10, read(batches, 1), read([args.folder / 'test_batch.bin'], 1)
+        classes = 10
+        train = read(batches, 1)
+        test = read([args.folder / 'test_batch.bin'], 1)
     if args.val:
         order = torch.randperm(len(train[0]), generator=torch.Generator().manual_seed(0))
         test, train = ((train[0][part], train[1][part]) for part in (order[:VAL_IMAGES], order[VAL_IMAGES:]))

@@ -2,31 +2,32 @@
 
 from importlib.util import find_spec
 
-from .algebra import loading, saved, stepping
+from . import patches
 from .algebra.model import factors
 from .errors import ExpandError
+from .inference.loading import load
 from .models.expanding import expand, merge
 
-__version__ = '0.4.0'
-__all__ = ['ExpandError', 'expand', 'factors', 'merge']
+__version__ = '0.5.0'
+__all__ = ['ExpandError', 'expand', 'factors', 'load', 'merge']
 
-loading.install()
-saved.install()
-stepping.install()
+patches.patch_layer_loading()
 
-if find_spec('mmengine'):  # The algebra works without it.
+if find_spec('mmengine'):  # The algebra and ONNX models work without it.
     from .analysis.confusion import GradientConfusionHook
     from .analysis.label_noise import CorruptLabels
-    from .cls.mobilenet import MobileNetV1
     from .data.loading import GreyToColour
     from .data.masks import MaskValues
-    from .det.yolo_lite import YOLOLite
+    from .data.object_crop import ObjectCrop
     from .distillation.distiller import Distiller
-    from .engine import runner_patch
     from .engine.hook import ExpandHook
     from .models.wrapper import ExpandWrapper
+    from .nets.mobilenet import MobileNetV1
+    from .nets.tiling import TiledDetector
+    from .nets.timm_backbone import TimmBackbone
+    from .nets.yolo_lite import YOLOLite
 
-    runner_patch.install()
+    patches.patch_mmengine()
     __all__ += [
         'CorruptLabels',
         'Distiller',
@@ -36,5 +37,8 @@ if find_spec('mmengine'):  # The algebra works without it.
         'GreyToColour',
         'MaskValues',
         'MobileNetV1',
+        'ObjectCrop',
+        'TiledDetector',
+        'TimmBackbone',
         'YOLOLite',
     ]

@@ -13,15 +13,20 @@ class ExpandError(ValueError):
     """A setting, model or file cannot be used. The message names the cause."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocator for the CPU has no error class of its own, so only its words tell."""
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error))))
+
+
 def machine_fault(error: BaseException | None) -> str | None:
     """What the disk or the memory refused, if that caused ``error``. Libraries often bury it under their own."""
     while error is not None:
-        if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))):
-            return f'out of memory: {str(error).strip().partition(chr(10))[0] or "an allocation failed"}'
+        if is_out_of_memory(error):
+            lines = str(error).strip().splitlines()
+            return f'out of memory: {lines[0] if lines else "an allocation failed"}'
         if isinstance(error, OSError) and error.strerror:
             return f'{error.filename}: {error.strerror}' if error.filename else error.strerror
-        # torch's writer fails once more while it closes the file. Any other earlier error may have been handled.
-        error = error.__cause__ or (error.__context__ if 'inline_container' in str(error) else None)
+        error = error.__cause__
     return None
 
 

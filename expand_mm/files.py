@@ -29,9 +29,11 @@ def scratch(path: Path) -> Iterator[Path]:
     try:
         yield partial
     except Exception as error:
-        for cause in (error, error.__context__):  # Messages should name the file that the user knows.
+        # After the disk has refused, torch's writer fails once more while it closes the file.
+        for cause in (error, error.__context__):
             if isinstance(cause, OSError) and cause.errno and cause.filename in (None, str(partial)):
-                cause.filename = str(path)
+                cause.filename = str(path)  # Messages should name the file that the user knows.
+                raise cause from None
         raise
     finally:
         with contextlib.suppress(OSError):

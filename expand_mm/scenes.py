@@ -11,13 +11,17 @@ from PIL import Image, ImageDraw
 
 SHAPES = ('ring', 'square', 'triangle')
 # Cityscapes label id and typical colour.
-SKY, BUILDING, VEGETATION = (23, (140, 180, 230)), (11, (150, 120, 110)), (21, (70, 130, 60))
-ROAD, CAR = (7, (95, 95, 100)), (26, (170, 50, 70))
+SKY = (23, (140, 180, 230))
+BUILDING = (11, (150, 120, 110))
+VEGETATION = (21, (70, 130, 60))
+ROAD = (7, (95, 95, 100))
+CAR = (26, (170, 50, 70))
 
 
 def write_voc(root: Path, train: int, test: int) -> None:
     """Shapes in random colours, 160x120, under ``root/VOC2007``."""
-    folder, rng = root / 'VOC2007', random.Random(0)
+    folder = root / 'VOC2007'
+    rng = random.Random(0)
     for name in ('JPEGImages', 'Annotations', 'ImageSets/Main'):
         (folder / name).mkdir(parents=True, exist_ok=True)
     names = [f'{index:06d}' for index in range(train + test)]
@@ -27,7 +31,8 @@ def write_voc(root: Path, train: int, test: int) -> None:
         _add(annotation, 'size', width=image.width, height=image.height, depth=3)
         for cell in rng.sample(range(6), rng.randint(2, 4)):
             size = rng.randint(20, 44)
-            x, y = cell % 3 * 53 + rng.randint(1, 51 - size), cell // 3 * 60 + rng.randint(1, 58 - size)
+            x = cell % 3 * 53 + rng.randint(1, 51 - size)
+            y = cell // 3 * 60 + rng.randint(1, 58 - size)
             shape = rng.choice(SHAPES)
             _draw_shape(ImageDraw.Draw(image), shape, x, y, size, _jitter((190, 190, 190), 60, rng))
             item = _add(annotation, 'object', name=shape, difficult=0)
@@ -42,11 +47,13 @@ def write_cityscapes(root: Path, train: int, val: int) -> None:
     """Streets of five classes, 128x64, with label ids as in the download."""
     rng = random.Random(0)
     for split, count in (('train', train), ('val', val)):
-        images, labels = root / 'leftImg8bit' / split / 'synthetic', root / 'gtFine' / split / 'synthetic'
+        images = root / 'leftImg8bit' / split / 'synthetic'
+        labels = root / 'gtFine' / split / 'synthetic'
         images.mkdir(parents=True, exist_ok=True)
         labels.mkdir(parents=True, exist_ok=True)
         for index in range(count):
-            image, label = Image.new('RGB', (128, 64)), Image.new('L', (128, 64))
+            image = Image.new('RGB', (128, 64))
+            label = Image.new('L', (128, 64))
             for (label_id, colour), figure, box in _street(rng):
                 getattr(ImageDraw.Draw(image), figure)(box, fill=_jitter(colour, 25, rng))
                 getattr(ImageDraw.Draw(label), figure)(box, fill=label_id)
@@ -63,7 +70,8 @@ def _street(rng: random.Random) -> list[tuple[tuple[int, tuple[int, ...]], str, 
         (CAR, 'rectangle', 2, horizon + 18, 24, 12),
     ):
         for _ in range(count):
-            x, scale = rng.randint(0, 110), rng.uniform(0.6, 1)
+            x = rng.randint(0, 110)
+            scale = rng.uniform(0.6, 1)
             parts.append((kind, figure, (x, ground - int(height * scale), x + int(width * scale), ground)))
     return list(parts)
 

@@ -1,6 +1,7 @@
 import os
 
 os.environ['OMP_NUM_THREADS'] = '1'  # Two test processes share the cores, and so do the commands they start.
+os.environ['HF_HUB_OFFLINE'] = '1'
 
 import pytest
 import torch

@@ -2,12 +2,15 @@
 
 import json
 import zlib
+from unittest import mock
 
 import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 from PIL import Image
 from runs import cli
+
+from expand_mm.starter import estimates
 
 SIZE = (64, 48)
 MASK = np.zeros(SIZE[::-1], np.uint8)
@@ -73,7 +76,9 @@ def mask_folder(root, images='images', masks='masks', count=8, mask=MASK, mark='
 def init(root, *options):
     """The config, and its three data sets. The folder must stay as it is."""
     before = sorted(root.rglob('*'))
-    cli('init', root, '--out', root.with_name('my.py'), '--force', *options)
+    offline = [] if {'--from', '--weights'} & {*options} else ['--scratch']
+    with mock.patch.object(estimates, 'estimate', return_value=estimates.Estimates(0, None, 0)):  # It takes seconds.
+        cli('init', root, '--out', root.with_name('my.py'), '--force', *offline, *options)
     assert sorted(root.rglob('*')) == before
     cfg = Config.fromfile(root.with_name('my.py'))
     return cfg, [DATASETS.build(cfg[f'{split}_dataloader'].dataset) for split in ('train', 'val', 'test')]

@@ -65,7 +65,7 @@ else
   "${pip[@]}" "${pins[@]}" opencv-python-headless
 fi
 "${pip[@]}" "${pins[@]}" mmdet==3.3.0 mmsegmentation==1.2.2 pycocotools ftfy regex \
-  "$onnx" 'onnxruntime==1.23.*' \
+  "$onnx" 'onnxruntime==1.23.*' 'timm==1.0.*' openvino \
   pytest pytest-xdist hypothesis ruff==0.17.8 mypy==2.5.0
 "${pip[@]}" --no-deps --no-build-isolation --editable .
 "$folder/bin/python" -c 'import mmcv.ops, mmdet.models, mmseg.models, expand_mm'

@@ -42,12 +42,13 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
         product = factors[-1]
         for factor in factors[-2::-1]:
             product = _join(factor, product, groups)
-    return _restride(product, layout_of(factors))
+    return restride(product, layout_of(factors))
 
 
 def product(factors: Sequence[Tensor]) -> Tensor:
     """Compose in at least float32, whatever autocast or the model's dtype say."""
-    first, dtype = factors[0], torch.promote_types(factors[0].dtype, torch.float32)
+    first = factors[0]
+    dtype = torch.promote_types(factors[0].dtype, torch.float32)
     with without_autocast(first.device):
         return compose([factor.to(dtype) for factor in factors]).to(first.dtype)
 
@@ -71,7 +72,7 @@ def run_chain(
     return x
 
 
-def _restride(weight: Tensor, layout: torch.memory_format) -> Tensor:
+def restride(weight: Tensor, layout: torch.memory_format) -> Tensor:
     """``contiguous`` keeps any stride on an axis of length one, yet convs read the layout from those too."""
     weight = weight.contiguous(memory_format=layout)
     outputs, inputs, height, width = weight.shape
@@ -113,7 +114,7 @@ def _by_taps(kernel: Tensor) -> Tensor:
     If they differ even on an axis of length one, torch 2.1 refuses a fused optimizer and slows a foreach one.
     """
     if 1 in kernel.shape and kernel.is_contiguous() and not _is_by_taps(kernel):
-        kernel = _restride(kernel, torch.contiguous_format)
+        kernel = restride(kernel, torch.contiguous_format)
     return kernel.permute(0, 2, 3, 1)
 
 

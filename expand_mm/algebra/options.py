@@ -27,18 +27,13 @@ class Options:
     def conv_scheme(self) -> str | None:
         return None if self.type == 'FC' else self.type[:2]
 
-    @property
-    def fitted(self) -> bool:
-        return is_fitted(self.init, self.act_cfg)
+    def scheme_for(self, layer: nn.Module) -> str:
+        """The scheme that is asked for. A method may find that the layer cannot take it."""
+        return 'FC' if isinstance(layer, nn.Linear) else self.type[:2]
 
     @property
     def takes_linear(self) -> bool:
         return self.type.endswith('FC')
-
-
-def is_fitted(init: str, act_cfg: Mapping[str, Any] | None) -> bool:
-    """Whether the chain lives beside the optimizer. Otherwise its factors replace the layer's weight."""
-    return init == 'preserve' and act_cfg is None
 
 
 def build_activation(act_cfg: Mapping[str, Any]) -> nn.Module:

@@ -12,13 +12,9 @@ from torch import nn
 
 from ..errors import ExpandError, suggest
 from ..tables import format_table
-from .factorize import filters_for, unreachable
-from .layer import expansion_of
+from .model import expansion_of, method_for
 from .options import Options
-from .schemes import PATCH, Chain, Expansion, can_split, chain_for
-
-# From this rate on, a kernel that CK cannot start from is expanded as CL instead of being refused.
-FALLBACK_RATE = 2
+from .schemes import Expansion
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,15 @@ class Entry:
     setting: Setting | None
     expansion: Expansion | None = None
     note: str = ''
+    falls_back: bool = False  # whether CK was asked for, and the layer gets CL
+
+    @property
+    def numel(self) -> int:
+        return method_for(self.expansion).numel(self.expansion.chain) if self.expansion else 0
+
+    @property
+    def replaces_weight(self) -> bool:
+        return self.expansion is not None and method_for(self.expansion).replaces_weights
 
     @property
     def merges_at_start(self) -> bool:
@@ -47,7 +52,7 @@ class Entry:
     def added_params(self) -> int:
         if self.expansion is None or self.merges_at_start:
             return 0
-        return self.expansion.numel - self.expansion.chain.weight_numel
+        return self.numel - self.expansion.chain.weight_numel
 
 
 @dataclass(frozen=True)
@@ -63,10 +68,12 @@ class Plan:
         """The layers expanded and skipped, with reasons, and the parameter counts."""
         rows = [('layer', 'scheme', 'parameters', 'note')]
         for entry in self.entries:
-            scheme, params = 'skipped', ''
+            scheme = 'skipped'
+            params = ''
             if entry.expansion is not None:
                 chain = entry.expansion.chain
-                scheme, params = f'{chain.scheme} r={chain.r:g}', f'{chain.weight_numel:,} -> {entry.expansion.numel:,}'
+                scheme = f'{chain.scheme} r={chain.r:g}'
+                params = f'{chain.weight_numel:,} -> {entry.numel:,}'
             rows.append((entry.name or '(the model)', scheme, params, entry.note))
         expanded = sum(entry.expansion is not None for entry in self.entries)
         return (
@@ -90,22 +97,39 @@ def make_plan(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
     before_norm = {first for first, second in itertools.pairwise(leaves) if 'Norm' in type(second).__name__}
     entries = []
     for layer, names in layers.items():
-        part = max((part for name in names for part in _lineage(name) if part in settings), key=len, default=None)
-        setting = None if part is None else settings[part]
-        if part is None or setting is None or setting.options is None:
-            entries.append(Entry(names[0], layer, None, note=f'{setting.key} is None' if setting else 'no expand key'))
-        elif reason := _reason_to_skip(layer, _spellings(names, part), setting.options, unusable):
-            entries.append(Entry(names[0], layer, setting, note=reason))
+        parts = [part for name in names for part in _lineage(name) if part in settings]
+        if parts:
+            part = max(parts, key=len)
+            entries.append(_decide(layer, names, part, settings[part], unusable, layer in before_norm))
         else:
-            chain, note = _choose_chain(layer, names[0], setting.key, setting.options)
-            expansion = Expansion(names[0], chain, setting.options.init, setting.options.act_cfg, layer in before_norm)
-            entries.append(Entry(names[0], layer, setting, expansion, note))
+            entries.append(Entry(names[0], layer, None, note='no expand key'))
     plan = Plan(entries, sum(p.numel() for p in owners if not nn.parameter.is_lazy(p)))
     _check_plan(plan, settings.values())
     children = dict(model.named_children())
-    if {'teacher', 'student'} <= children.keys() and not all(e.expansion.fitted for e in entries if e.expansion):
+    if {'teacher', 'student'} <= children.keys() and any(entry.replaces_weight for entry in entries):
         raise ExpandError("a mean teacher averages the student's weights, which init='paper' and act_cfg replace")
     return plan
+
+
+def _decide(
+    layer: nn.Module,
+    names: list[str],
+    part: str,
+    setting: Setting,
+    unusable: Mapping[nn.Parameter, str],
+    before_norm: bool,
+) -> Entry:
+    """The entry of a layer with these names, under the setting on the module ``part``."""
+    name = names[0]
+    options = setting.options
+    if options is None:
+        return Entry(name, layer, None, note=f'{setting.key} is None')
+    if reason := _reason_to_skip(layer, _spellings(names, part), options, unusable):
+        return Entry(name, layer, setting, note=reason)
+    assert isinstance(layer, (nn.Conv2d, nn.Linear))
+    choice = method_for(options).choose(layer, name, setting.key, options)
+    expansion = Expansion(name, choice.chain, options.init, options.act_cfg, before_norm)
+    return Entry(name, layer, setting, expansion, choice.note, choice.falls_back)
 
 
 def _is_layer(module: nn.Module) -> bool:
@@ -187,31 +211,6 @@ def _reason_to_skip(layer: nn.Module, spellings: set[str], options: Options, unu
     return unusable.get(weight, '')
 
 
-def _choose_chain(layer: nn.Module, name: str, key: str, options: Options) -> tuple[Chain, str]:
-    assert isinstance(layer, (nn.Conv2d, nn.Linear))
-    scheme, note, r = options.conv_scheme or 'FC', '', options.r
-    if isinstance(layer, nn.Linear):
-        scheme = 'FC'
-    elif scheme == 'CK' and options.fitted:
-        if layer.kernel_size == (1, 1):
-            scheme = 'CL'
-        elif r < PATCH**2:
-            scheme, note = 'CL', f'CK takes patches from {key}.r={PATCH**2}'
-    elif scheme == 'CK' and not can_split(layer.kernel_size):
-        scheme, note = 'CL', f'CK cannot split a {layer.kernel_size[0]}x{layer.kernel_size[1]} kernel'
-    chain = chain_for(layer, scheme, r, options.fitted)
-    if options.fitted:
-        if r < 1:
-            raise unreachable(chain, name, key)
-        width = chain.widths[1] // chain.widths[0]
-        return chain, note or (f'width beyond r={width} buys nothing' if r > width else '')
-    if options.init == 'preserve' and filters_for(chain) is None:
-        if r < FALLBACK_RATE:
-            raise unreachable(chain, name, key)
-        return chain_for(layer, 'CL', r), f'CK at r={r:g} is too narrow to start from this weight'
-    return chain, note
-
-
 def _check_plan(plan: Plan, settings: Iterable[Setting]) -> None:
     anything = any(entry.expansion for entry in plan.entries)
     for setting in settings:
@@ -222,10 +221,10 @@ def _check_plan(plan: Plan, settings: Iterable[Setting]) -> None:
             reasons = collections.Counter(entry.note for entry in own or plan.entries)
             summary = ', '.join(f'{reason} ({count})' for reason, count in reasons.items())
             raise ExpandError(f'{setting.key}: nothing to expand: {summary or "no conv or linear layer"}')
-        drawn = [
-            e.expansion.numel for e in plan.entries if e.expansion and e.merges_at_start and not e.expansion.fitted
-        ]
-        if (size := plan.params_after + max(drawn, default=0)) > setting.options.max_params:
+        # A layer that is merged at the start holds its factors only for a moment.
+        drawn = [entry.numel for entry in plan.entries if entry.merges_at_start and entry.replaces_weight]
+        size = plan.params_after + max(drawn, default=0)
+        if size > setting.options.max_params:
             raise ExpandError(
                 f'{setting.key}.max_params: the model would grow from {plan.params_before:,} to {size:,} '
                 f'parameters, past {setting.options.max_params:,.0f}. Lower r, exclude layers, or raise max_params'

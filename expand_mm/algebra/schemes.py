@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
-from .options import is_fitted
+from ..errors import ExpandError
 
 Kernel = tuple[int, int]
 # The side of the patches that a fitted CK chain takes, from the rate that is its square.
@@ -99,17 +99,6 @@ class Expansion:
     before_norm: bool = True
 
     @property
-    def fitted(self) -> bool:
-        return is_fitted(self.init, self.act_cfg)
-
-    @property
-    def numel(self) -> int:
-        if not self.fitted:
-            return self.chain.numel
-        count, size = self.chain.input_blocks
-        return math.prod(self.chain.shapes[1]) + count * size**2
-
-    @property
     def setting(self) -> str:
         """What a resumed run must share with the one that it continues. Checkpoints store this text."""
         activation = '' if self.act_cfg is None else f' act_cfg={dict(sorted(self.act_cfg.items()))}'
@@ -120,32 +109,24 @@ def _largest_divisor(number: int, limit: int) -> int:
     return next(divisor for divisor in range(limit, 0, -1) if number % divisor == 0)
 
 
-def can_split(kernel: tuple[int, ...]) -> bool:
-    """Whether CK has a chain for this kernel: square, odd and at least 3."""
-    return kernel[0] == kernel[1] and kernel[0] % 2 == 1 and kernel[0] >= 3
+class LayerShape(NamedTuple):
+    groups: int
+    inputs: int  # of each group, as are the outputs
+    outputs: int
+    kernel: Kernel
 
 
-def chain_for(layer: nn.Conv2d | nn.Linear, scheme: str, r: float, fitted: bool = False) -> Chain:
-    """The chain of ``layer``. Widths are rounded within each group, to at least one channel."""
+def shape_of(layer: nn.Conv2d | nn.Linear) -> LayerShape:
     if isinstance(layer, nn.Linear):
-        groups, inputs, outputs, kernel = 1, layer.in_features, layer.out_features, (1, 1)
-    else:
-        groups = layer.groups
-        inputs, outputs = layer.in_channels // groups, layer.out_channels // groups
-        kernel = (layer.kernel_size[0], layer.kernel_size[1])
-    kernels: tuple[Kernel, ...]
-    if fitted:
-        rows, columns = (min(size, PATCH if scheme == 'CK' else 1) for size in kernel)
-        kernels = ((rows, columns), (kernel[0] - rows + 1, kernel[1] - columns + 1), (1, 1))
-        # A strided kernel may tile the image, as a patch embedding does, so its rim counts as much as its centre.
-        tapered = scheme == 'CK' and max(kernel) > 3 and layer.stride == (1, 1)
-        return Chain(scheme, r, (inputs, rows * columns * inputs, outputs, outputs), kernels, groups, tapered)
-    if scheme != 'CK':
-        kernels = ((1, 1), kernel, (1, 1))
-    elif kernel == (3, 3):
-        kernels = ((2, 2), (2, 2))
-    else:
-        kernels = ((3, 3),) * (kernel[0] // 2)
-    hidden = [inputs] + [outputs] * (len(kernels) - 2)
-    widths = (inputs, *(max(1, int(r * width + 0.5)) for width in hidden), outputs)
-    return Chain(scheme, r, widths, kernels, groups)
+        return LayerShape(1, layer.in_features, layer.out_features, (1, 1))
+    kernel = layer.kernel_size[0], layer.kernel_size[1]
+    return LayerShape(layer.groups, layer.in_channels // layer.groups, layer.out_channels // layer.groups, kernel)
+
+
+def unreachable(chain: Chain, name: str, key: str = 'expand') -> ExpandError:
+    """The error for a chain that is too narrow to start from its layer's weight."""
+    advice = f"{key}.r=4, {key}.type='CL'" if chain.scheme == 'CK' else f'{key}.r to 1 or more'
+    return ExpandError(
+        f"layer '{name}': {chain.scheme} at r={chain.r:g} is too narrow to start from the layer's weight. "
+        f"Set {advice}, or {key}.init='paper' with no weights to load, or put the layer in {key}.exclude"
+    )

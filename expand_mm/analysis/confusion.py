@@ -40,7 +40,8 @@ class GradientConfusionHook(Hook):
         for name, value in (('pairs', pairs), ('interval', interval)):
             if isinstance(value, bool) or not isinstance(value, int) or value < 1:
                 raise ExpandError(f'GradientConfusionHook.{name} must be a whole number from 1; got {value!r}')
-        self.pairs, self.interval = pairs, interval
+        self.pairs = pairs
+        self.interval = interval
 
     def after_train_epoch(self, runner: Runner) -> None:
         if isinstance(runner.train_loop, EpochBasedTrainLoop) and self.every_n_epochs(runner, self.interval):

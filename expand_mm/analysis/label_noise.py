@@ -30,7 +30,9 @@ class CorruptLabels:
             raise ExpandError(f'CorruptLabels.share must be a number from 0 to 1; got {share!r}')
         if not isinstance(num_classes, int) or num_classes < 2:
             raise ExpandError(f'CorruptLabels.num_classes must be at least 2; got {num_classes!r}')
-        self.share, self.num_classes, self.seed = share, num_classes, seed
+        self.share = share
+        self.num_classes = num_classes
+        self.seed = seed
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         keys = [key for key in ('gt_bboxes_labels', 'gt_seg_map') if key in results]

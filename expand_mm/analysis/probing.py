@@ -18,7 +18,8 @@ from torch.utils.data import DataLoader
 @contextlib.contextmanager
 def private_randomness(seed: int) -> Iterator[None]:
     """Seed Python's, numpy's and torch's generators, and put them back afterwards."""
-    python, numpy = random.getstate(), np.random.get_state()
+    python = random.getstate()
+    numpy = np.random.get_state()
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     try:
         with torch.random.fork_rng(devices=devices):

@@ -12,8 +12,8 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from ..algebra.keys import find_chains
-from ..algebra.model import expansions
+from ..algebra.model import FITTED, expansions
+from ..algebra.paper.keys import find_chains
 from ..errors import ExpandError
 
 
@@ -21,9 +21,9 @@ def migrated_layers(saved: Mapping[str, str], model: nn.Module) -> dict[str, str
     """The saved settings in today's terms. Fitted chains take in more layers, and CK more kernels."""
     layers = dict(saved)
     if any(setting.endswith('init=preserve') for setting in saved.values()):
-        for name, expansion in expansions(model).items():
+        for name, expansion in expansions(model, FITTED).items():
             same_rate = saved.get(name, expansion.setting).split()[1:] == expansion.setting.split()[1:]
-            if expansion.fitted and same_rate:
+            if same_rate:
                 layers[name] = expansion.setting
     return layers
 
@@ -33,13 +33,17 @@ def migrate_optimizers(checkpoint: dict[str, Any], model: nn.Module, optimizers:
 
     The name of a run's only optimizer is ``''``.
     """
-    fitted = {f'{name}.'.lstrip('.'): name for name, expansion in expansions(model).items() if expansion.fitted}
+    fitted = {f'{name}.'.lstrip('.'): name for name in expansions(model, FITTED)}
     chains = find_chains(checkpoint['state_dict'])
     counts = {model.get_submodule(fitted[prefix]).weight: len(chains[prefix]) for prefix in chains.keys() & fitted}
-    for name, optimizer in optimizers.items() if counts and 'optimizer' in checkpoint else ():
-        saved, schedulers = checkpoint['optimizer'], checkpoint.get('param_schedulers', {})
+    if not counts or 'optimizer' not in checkpoint:
+        return len(counts)
+    for name, optimizer in optimizers.items():
+        saved = checkpoint['optimizer']
+        schedulers = checkpoint.get('param_schedulers', {})
         if name:
-            saved, schedulers = saved[name], schedulers.get(name, [])
+            saved = saved[name]
+            schedulers = schedulers.get(name, [])
         _migrate(saved, schedulers, optimizer, counts)
     return len(counts)
 
@@ -52,7 +56,8 @@ def _migrate(saved: dict[str, Any], schedulers: Any, optimizer: Optimizer, count
         raise ExpandError("cannot resume: the checkpoint's optimizer holds other parameters than the config's")
     places = iter(old[start] for start in itertools.accumulate([0, *widths[:-1]]))
     groups: list[dict[str, Any]] = []
-    state, sources = {}, []
+    state = {}
+    sources = []
     for group in optimizer.param_groups:
         own = [next(places) for _ in group['params']]
         sources.append(own[0][0] if own else len(groups))

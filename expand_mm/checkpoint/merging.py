@@ -11,15 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..algebra.keys import find_chains
+from ..algebra.paper.keys import find_chains
 from ..builtin_types import to_builtin
 from ..errors import ExpandError
 from ..files import atomic, set_aside, write_text
 from ..settings.text import config_text
 from .reading import read_checkpoint
-from .stored_chains import stored_in
 from .training import FORMAT, KEY, check_format, record_of
-from .weights import check_fitted, is_stored_product, merge_state, state_of
+from .weights import check_plain, is_stored_product, merge_state, state_of
 
 KEPT_META = (
     'dataset_meta',
@@ -38,17 +37,20 @@ KEPT_META = (
 class Report:
     target: Path
     config: Path | None
-    errors: dict[str, float]
+    layers: int  # how many were expanded
+    errors: dict[str, float]  # of those whose factors were multiplied
     values_before: int
     values_after: int
     bytes_before: int
     lack: str  # why there is no config, if there is none
 
     def __str__(self) -> str:
-        lines = [f'Merged {len(self.errors)} layers into {self.target}']
+        lines = [f'Merged {self.layers} layers into {self.target}']
         if self.errors:
             name = max(self.errors, key=self.errors.__getitem__)
             lines.append(f"Largest relative error against a chain: {self.errors[name]:.1e}, in '{name}'")
+        if copied := self.layers - len(self.errors):
+            lines.append(f'{copied} layers held their plain weights in training, and these are copied as they are')
         lines.append(f'Parameters and buffers: {self.values_before:,} -> {self.values_after:,}')
         lines.append(f'File size: {self.bytes_before / 1e6:.2f} MB -> {self.target.stat().st_size / 1e6:.2f} MB')
         lines.append(f'Plain config: {self.config or f"none, as {self.lack}"}')
@@ -61,23 +63,21 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
     _check_targets(source, target, config_path, force)
     checkpoint = read_checkpoint(source)
     check_format(checkpoint, str(source))
-    record, state = record_of(checkpoint), state_of(checkpoint, source)
+    record = record_of(checkpoint)
+    state = state_of(checkpoint, source)
     meta = checkpoint['meta'] if isinstance(checkpoint.get('meta'), Mapping) else {}
-    fitted = stored_in(checkpoint)
     del checkpoint  # frees the optimizer's state
     chains = find_chains(state)
     _check_source(source, record, chains, has_meta=bool(meta))
     values_before = sum(tensor.numel() for key, tensor in state.items() if not is_stored_product(key, chains))
     merged, errors = merge_state(state, source)
-    errors |= check_fitted(merged, fitted, source)
-    for name, entry in fitted.items():
-        values_before += sum(part.numel() for part in entry.values() if torch.is_tensor(part))
-        values_before -= merged[f'{name}.weight'.lstrip('.')].numel()
+    layers = {*record.get('layers', ()), *errors}
+    check_plain(merged, layers, source)
     text, lack = _config_of(record)
     _write(target, config_path, merged, meta, text)
     values_after = sum(tensor.numel() for tensor in merged.values())
     written = None if text is None else config_path
-    return Report(target, written, errors, values_before, values_after, source.stat().st_size, lack)
+    return Report(target, written, len(layers), errors, values_before, values_after, source.stat().st_size, lack)
 
 
 def _check_source(source: Path, record: Mapping[str, Any], chains: Mapping[str, list[str]], has_meta: bool) -> None:
@@ -85,8 +85,10 @@ def _check_source(source: Path, record: Mapping[str, Any], chains: Mapping[str, 
         raise ExpandError(f'{source} is already merged')
     if has_meta and not chains and not record:  # A bare state dict under the default looks like a plain one.
         raise ExpandError(f'{source} has no expanded layers: it is already merged, or from a plain run')
-    layers = record.get('layers')
-    for name, setting in layers.items() if isinstance(layers, Mapping) else ():
+    layers = record.get('layers', {})
+    if not isinstance(layers, Mapping):
+        raise ExpandError(f'{source} is damaged: it has lost its list of layers')
+    for name, setting in layers.items():
         has_factors = record.get('format') == 1 or not str(setting).endswith('init=preserve')
         if has_factors and f'{name}.' not in chains and name:
             raise ExpandError(f"{source} is damaged: layer '{name}' has lost its factors")
@@ -104,8 +106,11 @@ def _config_of(record: Mapping[str, Any]) -> tuple[str | None, str]:
 
 
 def _write(target: Path, config_path: Path, merged: Mapping[str, Tensor], meta: Any, text: str | None) -> None:
+    score_thr = record_of({'meta': meta}).get('score_thr')
     meta = to_builtin({key: meta[key] for key in KEPT_META if key in meta}, otherwise=lambda _: None)
     meta[KEY] = {'format': FORMAT, 'merged': True}
+    if isinstance(score_thr, float):
+        meta[KEY]['score_thr'] = score_thr
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic(target) as weights:  # Neither file appears until both are written.
         with open(weights, 'wb') as file:

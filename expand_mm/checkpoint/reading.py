@@ -19,9 +19,10 @@ from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import checkpoint as mmengine_checkpoint
 
-from ..errors import ExpandError, machine_fault
+from ..errors import ExpandError, is_out_of_memory
 
-_ARRAY, _SCALAR = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+_ARRAY = np.empty(0).__reduce__()[0]
+_SCALAR = np.float64(0).__reduce__()[0]
 _NUMPY = {
     'numpy.ndarray': np.ndarray,
     'numpy.dtype': np.dtype,
@@ -77,8 +78,8 @@ def read_checkpoint(path: Path) -> Mapping[str, Any]:
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ExpandError(f'{path}: {error.strerror}') from None
     except Exception as error:  # Damaged bytes can fail in any way.
-        if 'out of memory' in (fault := machine_fault(error) or ''):
-            raise MemoryError(f'{path} is too large to read here ({fault.partition(": ")[2]})') from None
+        if is_out_of_memory(error):
+            raise MemoryError(f'{path} is too large to read here') from None
         detail = (str(error).splitlines() or [type(error).__name__])[0][:100]
         raise ExpandError(f'{path} is cut short, damaged or not a checkpoint ({detail})') from None
     if not isinstance(checkpoint, Mapping):

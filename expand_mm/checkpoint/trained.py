@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,26 @@ from .reading import read_checkpoint
 from .training import record_of
 
 
-def described_by(path: Path, config: Config | None = None) -> tuple[Config, dict[str, Any]]:
-    """The config, unless one is given, and the data set's meta. As with any config, reading it runs its text."""
+@dataclass(frozen=True)
+class Description:
+    config: Config
+    dataset_meta: dict[str, Any]
+    score_thr: float | None
+
+
+def described_by(path: Path, config: Config | None = None) -> Description:
+    """With the checkpoint's own config, unless one is given. As with any config, reading it runs its text."""
     checkpoint = read_checkpoint(path)
     meta = checkpoint['meta'] if isinstance(checkpoint.get('meta'), Mapping) else {}
+    record = record_of(checkpoint)
     if config is None:
-        stored = record_of(checkpoint).get('plain_config')
-        if not (text := config_text(to_builtin(stored)) if stored else meta.get('cfg')):
+        stored = record.get('plain_config')
+        text = config_text(to_builtin(stored)) if stored else meta.get('cfg')
+        if not text:
             raise ExpandError(f'{path} holds no config: give one with --config')
         config = Config.fromstring(text, '.py')
     if not config.get('test_dataloader'):
         if not config.get('val_dataloader'):
             raise ExpandError('the config has no test_dataloader, so it does not say how images are prepared')
         config.update(test_dataloader=config.val_dataloader, test_evaluator=config.val_evaluator, test_cfg={})
-    return config, to_builtin(meta.get('dataset_meta') or {})
+    return Description(config, to_builtin(meta.get('dataset_meta') or {}), record.get('score_thr'))

@@ -9,15 +9,15 @@ import torch
 from mmengine.logging import HistoryBuffer
 from torch import Tensor, nn
 
-from ..algebra.exact import exact_product
-from ..algebra.keys import find_chains, is_nonlinear
 from ..algebra.model import expansions
+from ..algebra.paper.exact import exact_product
+from ..algebra.paper.keys import find_chains, is_nonlinear
 from ..builtin_types import to_builtin
 from ..errors import ExpandError
 from ..settings.values import encode
 from . import format_1, stored_chains
 
-FORMAT = 3
+FORMAT = 4
 KEY = 'expand_mm'
 
 
@@ -40,14 +40,18 @@ def check_format(checkpoint: Mapping[str, Any], source: str) -> None:
         )
 
 
-def complete(checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[str, Any] | None) -> None:
+def complete(
+    checkpoint: dict[str, Any], model: nn.Module, plain_config: dict[str, Any] | None, score_thr: float | None = None
+) -> None:
     """Make a checkpoint that the Runner is about to save readable by a plain model, on any torch."""
     state = checkpoint['state_dict']
     for prefix, keys in find_chains(state).items():
         if not is_nonlinear(keys[0]):
             state[prefix + 'weight'] = exact_product([state[key].cpu() for key in keys])
-    checkpoint['chains'] = stored_chains.store(model, state)
+    checkpoint['chains'] = stored_chains.store(model)
     record = {'format': FORMAT, 'layers': settings_of(model), 'plain_config': encode(plain_config)}
+    if score_thr is not None:
+        record['score_thr'] = score_thr
     checkpoint['meta'] = {**checkpoint['meta'], KEY: record}
     hub = checkpoint['message_hub']
     hub['log_scalars'] = {name: _stored_log(buffer) for name, buffer in hub['log_scalars'].items()}
@@ -63,7 +67,8 @@ def _stored_log(buffer: HistoryBuffer) -> list[Tensor]:
 def prepare_resume(checkpoint: dict[str, Any], model: nn.Module) -> None:
     """Refuse a checkpoint of other layers than the run's, and give the logs back their own type."""
     record = record_of(checkpoint)
-    saved, layers = record.get('layers', {}), settings_of(model)
+    saved = record.get('layers', {})
+    layers = settings_of(model)
     if record.get('format') == 1:
         saved = format_1.migrated_layers(saved, model)
     absent = 'merged' if record.get('merged') else 'not expanded'

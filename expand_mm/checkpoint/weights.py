@@ -1,11 +1,11 @@
-"""A checkpoint's weights as those of the plain model, each checked against its chain."""
+"""A checkpoint's weights as those of the plain model, each product of factors checked against its chain."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..algebra.exact import error_against_chain, exact_product, largest, product_shape
-from ..algebra.keys import find_chains, is_nonlinear
-from ..algebra.layer import cannot_merge
+from ..algebra.paper.exact import error_against_chain, exact_product, largest
+from ..algebra.paper.keys import find_chains, is_nonlinear
+from ..algebra.paper.layer import cannot_merge
 from ..builtin_types import to_builtin
 from ..errors import ExpandError
-from .stored_chains import factors_of
 
 # How many roundings of the stored dtype a merged layer may differ from its chain by. Float64 sums need the floor.
-TOLERANCE, TOLERANCE_FLOOR = 64, 1e-10
+TOLERANCE = 64
+TOLERANCE_FLOOR = 1e-10
 
 
 def state_of(checkpoint: Mapping[str, Any], source: Path) -> OrderedDict[str, Tensor]:
@@ -65,17 +65,15 @@ def merge_state(state: OrderedDict[str, Tensor], source: Path) -> tuple[OrderedD
     return merged, errors
 
 
-def check_fitted(merged: Mapping[str, Tensor], stored: Mapping[str, Any], source: Path) -> dict[str, float]:
-    """Each weight's error against its stored chain."""
+def check_plain(merged: Mapping[str, Tensor], layers: Iterable[str], source: Path) -> None:
+    """The default method trains the plain weights themselves. They must all be there, and finite."""
     with _naming(source):
-        errors = {
-            name: _check_chain(name, factors_of(name, entry), merged.get(f'{name}.weight'.lstrip('.')))
-            for name, entry in stored.items()
-        }
-        for key, tensor in merged.items():  # A bare state dict has no chains to show that it diverged.
+        for name in layers:
+            if f'{name}.weight'.lstrip('.') not in merged:
+                raise ExpandError(f"layer '{name}' is damaged: its weight is missing")
+        for key, tensor in merged.items():
             if key.endswith('weight') and tensor.ndim > 1 and tensor.numel() and tensor.is_floating_point():
                 _require_finite(key.removesuffix('.weight'), [tensor])
-    return errors
 
 
 def is_stored_product(key: str, chains: Mapping[str, list[str]]) -> bool:
@@ -102,13 +100,6 @@ def _merge_chain(name: str, keys: list[str], state: Mapping[str, Tensor]) -> tup
     if stored is not None and stored.shape != weight.shape:
         raise ExpandError(f"layer '{name}' is damaged: a factor is missing")
     return weight, _error(name, weight, factors)
-
-
-def _check_chain(name: str, factors: list[Tensor], weight: Tensor | None) -> float:
-    if weight is None or weight.shape != product_shape(factors):
-        raise ExpandError(f"layer '{name}' is damaged: its weight is missing, or has another shape than its chain")
-    _require_finite(name, [*factors, weight])
-    return _error(name, weight, factors)
 
 
 def _require_finite(name: str, tensors: list[Tensor]) -> None:

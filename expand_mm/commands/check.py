@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 
+from ..data import ceiling
 from ..data.checking import check_data
+from ..data.datasets import enter_scope
+from ..settings.reading import load_config
 from .common import add_config_arguments as add_arguments
-from .common import enter_scope, load_config
 
 __all__ = ['add_arguments', 'run']
 
@@ -14,4 +16,8 @@ __all__ = ['add_arguments', 'run']
 def run(args: argparse.Namespace) -> None:
     cfg = load_config(args.config, args.cfg_options)
     enter_scope(cfg)
-    print(*check_data(cfg, ['train', 'val', 'test']), 'Nothing found that would make a result wrong.', sep='\n')
+    print(*check_data(cfg, ['train', 'val', 'test']), sep='\n')
+    scored = next((split for split in ('val', 'test') if cfg.get(f'{split}_dataloader')), None)
+    if scored and (line := ceiling.of_config(cfg, scored)):
+        print(line)
+    print('Nothing found that would make a result wrong.')

@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from mmengine.utils import track_iter_progress
 from PIL import Image
+from rich.progress import track
 
 from ..errors import ExpandError
 from ..files import atomic
@@ -33,7 +33,7 @@ def write_train_ids(root: Path) -> int:
     train_ids[list(LABEL_IDS)] = range(len(LABEL_IDS))
     pairs = [(source, source.with_name(source.name.replace('_labelIds', '_labelTrainIds'))) for source in sources]
     pairs = [(source, target) for source, target in pairs if not target.exists()]
-    for source, target in track_iter_progress(pairs) if pairs else ():
+    for source, target in track(pairs, description='Writing labels'):
         try:
             with Image.open(source) as image, atomic(target) as partial:
                 if image.mode not in ('L', 'P'):

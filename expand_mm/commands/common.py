@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
-from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from mmengine.config import Config, DictAction
 from mmengine.device import get_device
-from mmengine.registry import DATASETS, RUNNERS, init_default_scope
+from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
-from ..checkpoint.trained import described_by
-from ..data import datasets
-from ..data.checking import check_data, leaves
+from ..data.checking import check_data
+from ..data.datasets import enter_scope
 from ..data.depth import validate_depth
 from ..data.files import IMAGE_ENDINGS, walk
 from ..data.findings import Findings
 from ..data.images import inspect_images
+from ..data.loading import loading_steps
 from ..errors import ExpandError
-from ..settings.keys import refuse_ignored_keys, top_level_settings
-from ..settings.typos import refuse_typos
+from ..settings.keys import import_plugin, refuse_ignored_keys, top_level_settings
+from ..settings.reading import load_config
+from ..window import Window
 
 
 def positive_int(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f'must be at least 1; got {text}')
     return int(text)
+
+
+def positive_number(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f'must be above 0; got {text}')
+    return float(text)
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,25 +55,6 @@ def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     add_check_argument(parser)
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by older launchers')
-
-
-def load_config(path: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    try:
-        cfg = Config.fromfile(path)
-        cfg.merge_from_dict(dict(overrides or {}))
-    except Exception as error:  # A config is a program, and can raise anything.
-        raise ExpandError(f'cannot read the config {path}: {type(error).__name__}: {error}') from error
-    if 'model' not in cfg:
-        raise ExpandError(f'{path} has no model')
-    refuse_typos(cfg.to_dict())
-    return cfg
-
-
-def enter_scope(cfg: Config) -> None:
-    """Make the config's names resolve, for commands that build things without a Runner."""
-    if cfg.get('default_scope'):
-        init_default_scope(cfg.default_scope)
-    datasets.install(cfg.get('default_scope'))
 
 
 def check_first(cfg: Config, splits: list[str]) -> None:
@@ -94,28 +81,26 @@ def build_runner(cfg: Config) -> Runner:
             'find_unused_parameters': cfg.get('find_unused_parameters', False),
         }
         cfg.model_wrapper_cfg.device_ids = None
+    import_plugin(cfg)  # A command's Runner uses the plugin, whatever keys its config has.
     runner = RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
     if not isinstance(runner, Runner):
         refuse_ignored_keys(cfg, type(runner).__name__)
     return runner
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('checkpoint', type=Path, help='a merged file or a training checkpoint')
-    parser.add_argument('--config', help='default: the one that the checkpoint holds')
+def add_model_arguments(parser: argparse.ArgumentParser, kinds: str) -> None:
+    parser.add_argument('model', type=Path, help=kinds)
+    parser.add_argument('--config', help='default: the one that a checkpoint holds')
 
 
-def trained_config(args: argparse.Namespace) -> tuple[Config, dict[str, Any]]:
-    """The checkpoint's config, and its classes and palette."""
-    cfg, meta = described_by(args.checkpoint.expanduser(), load_config(args.config) if args.config else None)
-    enter_scope(cfg)
-    if not meta.get('classes'):
-        meta = DATASETS.build({**next(leaves(cfg.test_dataloader.dataset)), 'lazy_init': True}).metainfo
-    return cfg, meta
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--device', default='cpu', help='such as cuda or cuda:1 (default: cpu)')
 
 
-def test_pipeline(cfg: Config) -> list[Any]:
-    return list(next(leaves(cfg.test_dataloader.dataset))['pipeline'])
+def refuse_existing(paths: Iterable[Path], force: bool) -> None:
+    for path in paths:
+        if path.exists() and not force:
+            raise ExpandError(f'{path} exists; pass --force to replace it')
 
 
 def images_in(path: Path) -> list[Path]:
@@ -126,17 +111,8 @@ def images_in(path: Path) -> list[Path]:
     return found
 
 
-def require_loadable(images: Sequence[Path], cfg: Config) -> None:
+def require_loadable(images: Sequence[Path], window: Window | None) -> None:
     """Refuse images that do not decode, or that have another depth than the model's."""
     findings = Findings()
-    validate_depth(inspect_images(images, findings), test_pipeline(cfg), findings)
+    validate_depth(inspect_images(images, findings), loading_steps(window, sixteen_bits=True), findings)
     findings.raise_faults()
-
-
-def has_export_extra() -> bool:
-    return bool(find_spec('onnx') and find_spec('onnxruntime'))
-
-
-def require_export_extra() -> None:
-    if not has_export_extra():
-        raise ExpandError("ONNX models need onnx and onnxruntime: run pip install '.[export]' in expand_mm's folder")

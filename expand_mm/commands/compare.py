@@ -19,9 +19,11 @@ from ..comparison.metrics import choose_metrics
 from ..comparison.runs import Run
 from ..comparison.variants import PLAIN, is_plain, runs_of, variants_of
 from ..comparison.workers import run_all
+from ..data.datasets import enter_scope
 from ..errors import ExpandError
 from ..files import claim, set_aside, write_text
-from .common import add_check_argument, add_config_arguments, check_first, enter_scope, load_config, positive_int
+from ..settings.reading import load_config
+from .common import add_check_argument, add_config_arguments, check_first, positive_int
 
 DIRECTIONS = {'higher': 1, 'lower': -1}
 

@@ -13,14 +13,13 @@ from pathlib import Path
 
 import torch
 
-from .. import scenes
+from .. import extras, scenes
 from ..checkpoint.merging import merge_file
 from ..comparison.metrics import in_points
 from ..errors import ExpandError
 from ..stock import installed_libraries, our_config, stock_path
 from ..tables import format_table
 from .cityscapes_labels import write_train_ids
-from .common import has_export_extra
 
 # The config, the headline metric and the prefix of the metrics' names.
 MODELS = {'mmdet': ('detector', 'mAP', 'pascal_voc/'), 'mmseg': ('segmentor', 'mIoU', '')}
@@ -52,7 +51,8 @@ def run(args: argparse.Namespace) -> None:
 def _demonstrate(library: str, folder: Path, threads: int) -> list[str]:
     name, metric, prefix = MODELS[library]
     work_dir = folder / name
-    merged, scored = work_dir / 'merged.pth', work_dir / 'test'
+    merged = work_dir / 'merged.pth'
+    scored = work_dir / 'test'
 
     def call(step: str, *arguments: object) -> None:
         print(f'{name}: {step}', flush=True)
@@ -69,7 +69,7 @@ def _demonstrate(library: str, folder: Path, threads: int) -> list[str]:
     report = merge_file(Path((work_dir / 'last_checkpoint').read_text()), merged)
     script = stock_path(library, 'tools/test.py')
     call('testing', script, report.config, merged, '--work-dir', scored, '--show-dir', work_dir / 'pictures')
-    if has_export_extra():
+    if extras.has('export'):
         call('export', '-m', 'expand_mm', 'export', merged, work_dir / 'model.onnx')
     scores = in_points(json.loads(next(scored.glob('*/*.json')).read_text()))
     figures = [f'{scores[prefix + key]:.1f}' for key in (metric, 'mRecall', 'mPrecision')]

@@ -3,127 +3,107 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import io
-import random
-import statistics
-import tempfile
-import time
+import functools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
-from mmengine.config import Config
-from mmengine.registry import DATASETS
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..comparison.metrics import choose_metrics, in_points
-from ..data.loading import read_rgb
 from ..errors import ExpandError
+from ..export import latency
+from ..export.images import Images
+from ..extras import require
 from ..files import atomic
-from ..metrics.class_scores import without_prefix
-from ..models.plain import load_plain_model
+from ..inference.checkpoint_predictor import CheckpointPredictor
+from ..inference.trained import Trained
 from ..tables import format_table
-from .common import (
-    add_model_arguments,
-    build_runner,
-    images_in,
-    require_export_extra,
-    require_loadable,
-    test_pipeline,
-    trained_config,
-)
+from .common import add_model_arguments, images_in, positive_int, refuse_existing, require_loadable
 
-PARITY_IMAGES, CALIBRATION_IMAGES, TIMED_RUNS = 8, 100, 20
+if TYPE_CHECKING:
+    from ..export.shipping import Export
+
+USUAL_MAX_LOSS = 1.0
+MOST_BATCH = 256
+# INT8 counts as faster from this many times the speed of FP32.
+WORTHWHILE = 1.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser)
+    add_model_arguments(parser, 'a merged file or a training checkpoint')
     parser.add_argument('target', type=Path, metavar='OUT.onnx')
-    parser.add_argument('--int8', action='store_true', help='quantise the convs, and score val before and after')
+    parser.add_argument('--raw', action='store_true', help='one fixed shape, with no resizing and no NMS, for devices')
+    parser.add_argument('--batch', type=positive_int, metavar='N', help='the batch size of --raw (default: 1)')
+    parser.add_argument('--int8', action='store_true', help='quantise the convs, as far as --max-loss allows')
+    parser.add_argument('--max-loss', type=float, metavar='POINTS', help='what --int8 may lose on val (default: 1)')
     parser.add_argument('--images', type=Path, help="check and calibrate on these, and leave the config's data alone")
     parser.add_argument('--force', action='store_true', help='replace the output if it exists')
 
 
 def run(args: argparse.Namespace) -> None:
     target = args.target.expanduser()
-    if target.suffix.lower() != '.onnx':
-        raise ExpandError(f'{target}: name the output like model.onnx')
-    if target.exists() and not args.force:
-        raise ExpandError(f'{target} exists; pass --force to replace it')
-    require_export_extra()
-    import onnx
+    _check_arguments(args, target)
+    require('export')
+    from ..export import shipping
 
-    from ..export import graph, int8, parity, runtime
-
-    cfg, meta = trained_config(args)
-    cfg.channels_last = False
-    model, pipeline = load_plain_model(cfg, args.checkpoint.expanduser())[0].eval(), test_pipeline(cfg)
-    whole = graph.graph_of(model, pipeline)
-    scored = 'val' if cfg.get('val_dataloader') else 'test'
-    paths = _images(cfg, args.images, scored, PARITY_IMAGES)
-    deep = whole.prepare.window is not None
-    image = read_rgb(paths[0], deep)
-    exported = {'FP32': graph.to_onnx(whole, torch.from_numpy(image))}
-    verdict = parity.check_parity(whole, runtime.Session(exported['FP32'].SerializeToString()), pipeline, paths)
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for name in ['FP32', 'INT8'][: 1 + args.int8]:
-            path = Path(folder, f'{name}.onnx')
-            if name == 'INT8':
-                calibration = _images(cfg, args.images, 'train', CALIBRATION_IMAGES)
-                int8.quantise(Path(folder, 'FP32.onnx'), path, calibration, deep)
-                exported[name] = onnx.load(path)
-            graph.describe(exported[name], meta['classes'], deep)
-            path.write_bytes(content := exported[name].SerializeToString())
-            row = {'model': name, 'file size': f'{len(content) / 1e6:.2f} MB'}
-            row['latency'] = f'{1000 * _latency(runtime.Session(content), image):.1f} ms'
-            if args.int8 and not args.images:
-                cfg.work_dir = folder
-                row.update(_score(runtime.onnx_config(cfg, path), scored))
-            rows.append(row)
+    trained = Trained.load(args.model.expanduser(), args.config)
+    trained.model.to(memory_format=torch.contiguous_format)
+    images = _images(args, trained)
+    raw_batch = (args.batch or 1) if args.raw else None
+    max_loss = USUAL_MAX_LOSS if args.int8 and args.max_loss is None else args.max_loss
+    result = shipping.export(trained, images, raw_batch, max_loss)
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic(target) as partial:
-        partial.write_bytes(content)
-    inputs = whole.prepare(torch.from_numpy(image))[0]
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        model(inputs, mode='tensor')
-    print(f'\nWrote {target} ({name}). Parity in FP32: {verdict}.')
-    size = f'{sum(parameter.numel() for parameter in model.parameters()):,} parameters'
-    print(f'{size}, {counter.get_total_flops() / 1e9:.3g} GFLOPs at {inputs.shape[3]}x{inputs.shape[2]}')
-    print(f'Latency is for a {image.shape[1]}x{image.shape[0]} image on the CPU. Threads: {torch.get_num_threads()}.\n')
-    print(format_table([list(rows[0]), *(list(row.values()) for row in rows)]))
+        partial.write_bytes(result.variants[-1].content)
+    print(f'Wrote {target} ({result.variants[-1].name}). Parity in FP32: {result.parity}.')
+    print(*_describe(result, trained, images.for_parity[0]), sep='\n')
 
 
-def _images(cfg: Config, given: Path | None, split: str, count: int) -> list[str]:
-    if given:
-        paths = images_in(given)
-        chosen = random.Random(0).sample(paths, min(count, len(paths)))
-        require_loadable(chosen, cfg)
-        return list(map(str, chosen))
-    try:
-        dataset = DATASETS.build(cfg[f'{split}_dataloader']['dataset'])
-    except (ExpandError, OSError, KeyError, AssertionError) as error:
-        raise ExpandError(
-            f"export needs real images: pass --images. The config's {split} data fails:\n{error}"
-        ) from None
-    indices = random.Random(0).sample(range(len(dataset)), min(count, len(dataset)))
-    return [dataset.get_data_info(index)['img_path'] for index in indices]
+def _check_arguments(args: argparse.Namespace, target: Path) -> None:
+    if target.suffix.lower() != '.onnx':
+        raise ExpandError(f'{target}: name the output like model.onnx')
+    refuse_existing([target], args.force)
+    if args.batch and not args.raw:
+        raise ExpandError('--batch needs --raw. The usual file takes one image of any size')
+    if args.batch and args.batch > MOST_BATCH:
+        raise ExpandError(f'--batch can be up to {MOST_BATCH}; got {args.batch}')
+    if args.max_loss is not None and not args.int8:
+        raise ExpandError('--max-loss needs --int8')
+    if args.max_loss is not None and not 0 <= args.max_loss <= 100:
+        raise ExpandError(f'--max-loss must be from 0 to 100 points; got {args.max_loss}')
 
 
-def _latency(session: Any, image: Any) -> float:
-    seconds = []
-    for _ in range(TIMED_RUNS):
-        start = time.perf_counter()
-        session(image)
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+def _images(args: argparse.Namespace, trained: Trained) -> Images:
+    if not args.images:
+        return Images.of_config(trained, calibrates=args.int8)
+    images = Images.given(list(map(str, images_in(args.images))), calibrates=args.int8)
+    require_loadable(list(map(Path, images.held_out + images.calibration)), trained.facts.window)
+    return images
 
 
-def _score(cfg: Config, split: str) -> dict[str, str]:
-    cfg.update(launcher='none', log_level='ERROR', experiment_name=f'export_{time.time_ns()}')
-    cfg.pop('visualizer', None)  # MMEngine keeps one of each name, and nothing is drawn.
-    cfg.default_hooks = {}
-    with contextlib.redirect_stdout(io.StringIO()):
-        scores = in_points(getattr(build_runner(cfg), split)())
-    return {f'{split} {without_prefix(key)}': f'{scores[key]:.1f}' for key in choose_metrics(scores, None)}
+def _describe(result: Export, trained: Trained, path: str) -> list[str]:
+    shipped = result.variants[-1].predictor
+    image = shipped.read(path)
+    with FlopCounterMode(display=False) as counter:
+        CheckpointPredictor(trained).predict(image)
+    parameters = sum(parameter.numel() for parameter in trained.model.parameters())
+    lines = [f'{parameters:,} parameters, {counter.get_total_flops() / 1e9:.3g} GFLOPs for an image']
+    if shipped.facts.score_thr is not None:
+        lines.append(f'The score threshold with the best F1 on val is {shipped.score_thr}, and is in the metadata.')
+    lines.append(
+        f'Latency is for a {image.shape[1]}x{image.shape[0]} image on the CPU. Threads: {torch.get_num_threads()}.'
+    )
+
+    times = latency.milliseconds([functools.partial(each.predictor.predict, image) for each in result.variants])
+    rows = [['model', 'file size', 'latency', result.score_name]]
+    for variant, time in zip(result.variants, times):
+        score = '' if variant.score is None else f'{variant.score:.1f}'
+        rows.append([variant.name, f'{len(variant.content) / 1e6:.2f} MB', f'{time:.1f} ms', score])
+    if result.quantised is None:
+        return [*lines, '', format_table([row[:-1] for row in rows])]
+    speed = times[0] / times[1]
+    verdict = f'It is {speed:.1f} times as fast here'
+    if speed < WORTHWHILE:
+        verdict = f'It is no faster here, or hardly: {speed:.1f} times the speed of FP32. Time it on your device'
+    lines.append(f'{result.quantised.in_int8} of {result.quantised.convs} convs are in INT8. {verdict}.')
+    return [*lines, '', format_table(rows)]

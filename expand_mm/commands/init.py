@@ -1,4 +1,4 @@
-"""Write a short, expanded config for a folder of labelled images: VOC, COCO, YOLO, LabelMe, CVAT or masks."""
+"""Write an expanded config for a folder of labelled images: VOC, COCO, YOLO, LabelMe, CVAT or masks."""
 
 from __future__ import annotations
 
@@ -8,27 +8,43 @@ import shlex
 import tempfile
 from pathlib import Path
 
+from mmengine.config import Config
+
+from ..data.datasets import enter_scope
 from ..data.findings import Findings
 from ..data.leaks import note_leaks
 from ..data.mask_files import Value, as_value
 from ..data.record import Size
 from ..errors import ExpandError
+from ..extras import require
 from ..files import write_text
 from ..folders.earlier import EarlierSplit
 from ..folders.folder import Folder
 from ..folders.formats import FORMATS
 from ..folders.reading import Understood, Wishes, understand
 from ..folders.splitting import SPLITS
-from ..starter import preview, recipe, storing, summary, writing
-from .common import enter_scope, load_config, positive_int
+from ..settings.reading import load_config
+from ..starter import estimates, preview, storing, summary, writing
+from ..starter.choosing import Chooser
+from ..starter.continuing import Continued
+from ..starter.recipe import Recipe
+from ..starter.sizes import BOX_DIVISOR
+from ..starter.start import Pretrained, Start
+from ..starter.starters import STARTERS, starters_for
+from .common import positive_int, positive_number, refuse_existing
 
-MODELS = {'boxes': writing.DETECTORS, 'masks': writing.SEGMENTORS}
+TASKS = ('boxes', 'masks')
+SHORTEST_SIDE = 32
 LONGEST_SIDE = 8192
 # The options that a second reading of the folder must repeat.
 REPEATED = (
     'model',
     'size',
     'epochs',
+    'max_ms',
+    'scratch',
+    'weights',
+    'from',
     'format',
     'task',
     'labels',
@@ -43,12 +59,23 @@ REPEATED = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('folder', type=Path, help='it is only read')
     parser.add_argument('--out', type=Path, required=True, help='the config; its labels go beside it in NAME_splits')
-    parser.add_argument('--model', choices=[*writing.DETECTORS, *writing.SEGMENTORS], help='default: resnet or unet')
     parser.add_argument('--force', action='store_true', help='replace the config and its labels, and keep the split')
-    parser.add_argument('--size', metavar='WxH', help='what images are scaled to (default: as the objects need)')
-    parser.add_argument('--epochs', type=positive_int, help='default: about 12,000 images, and at least 20')
+    model = parser.add_argument_group('model')
+    model.add_argument('--model', choices=STARTERS, help='default: mobilenet, or mobilenet_seg for masks')
+    size = model.add_mutually_exclusive_group()
+    size.add_argument('--size', metavar='WxH', help='what images are scaled to fit in (default: as the objects need)')
+    size.add_argument(
+        '--max-ms', type=positive_number, metavar='MS', help='the ONNX latency for an image, on one thread'
+    )
+    model.add_argument('--epochs', type=positive_int, help='default: up to about ten minutes on one thread')
+    start = model.add_mutually_exclusive_group()
+    start.add_argument('--scratch', action='store_true', help='start from random weights, with no download')
+    start.add_argument('--weights', type=_file, metavar='FILE', help="the backbone's weights, with no download")
+    start.add_argument(
+        '--from', type=_file, metavar='OLD.pth', help='go on from this model, with more images or classes'
+    )
     labels = parser.add_argument_group('labels')
-    labels.add_argument('--task', choices=MODELS, help='what to make of polygons (default: boxes)')
+    labels.add_argument('--task', choices=TASKS, help='what to make of polygons (default: boxes)')
     labels.add_argument('--format', choices=FORMATS, help='which labels to take, if the folder has several kinds')
     labels.add_argument('--labels', type=Path, metavar='PATH', help='take only the labels in this subfolder or file')
     labels.add_argument('--classes', nargs='+', help="the classes to keep, or a name for each of the masks' values")
@@ -67,30 +94,39 @@ def run(args: argparse.Namespace) -> None:
     stored = out.with_name(f'{out.stem}_splits')
     _check_places(args, root, out, stored)
     size = _size(args.size) if args.size else None
-    earlier = EarlierSplit.stored_in(stored)
-    if args.seed not in (None, earlier.seed):
-        earlier = EarlierSplit(args.seed, {}, {})
+    old = _earlier_model(args)
+    earlier = _earlier_split(args, stored, old)
     findings = Findings()
     folder = Folder(root, findings, args.labels)
-    wishes = _wishes(args, earlier.seed)
+    wishes = _wishes(args, earlier.seed, old)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix='.expand_mm_', dir=out.parent) as draft:
         store = storing.Store(Path(draft), folder)
         understood = understand(folder, wishes, earlier, store.keep_mask)
-        model = args.model or MODELS[understood.task][0]
-        chosen = _recipe(understood, store, size, args.epochs)
+        if old:
+            understood = old.adapted(understood, has_split=bool(earlier.by_name) or args.seed is not None)
         store.keep_splits(understood)
         store.keep_manifest(understood, _command(args, root, out), wishes.seed, earlier.by_digest)
-        _preview(understood, chosen, model, root, store.draft)
+        recipe = _recipe(args, Chooser(understood, store, args.epochs), size, old)
+        start = old or _start(args, recipe)
+        cfg = _draft_config(understood, recipe, start, store)
+        start.write(recipe.settings, store.draft)
+        preview.write_preview(cfg, store.draft / storing.PREVIEW)  # That also shows that the stored labels load.
+        costs = estimates.estimate(cfg, recipe, len(understood.splits['train']))
         store.publish(stored)
-    write_text(out, writing.config_for(understood, chosen, model, root, stored))
+    write_text(out, writing.config_for(understood, recipe, start, root, stored))
 
     facts = understood.facts
     note_leaks({name: {s.image: facts[s.image] for s in part} for name, part in understood.splits.items()}, findings)
-    print(*summary.describe(understood, chosen, wishes.seed), *findings.remarks(), sep='\n')
+    print(*summary.describe(understood, recipe, wishes.seed), sep='\n')
+    print(*summary.describe_costs(recipe, start, costs), *findings.remarks(), sep='\n')
     print(f'Wrote {args.out} and {stored.name}. Look at {args.out.with_name(stored.name) / storing.PREVIEW}')
     print(f'Next: expand-mm train {shlex.quote(str(args.out))}')
+
+
+def _file(text: str) -> Path:
+    return Path(text).expanduser().absolute()
 
 
 def pixel(text: str) -> Value:
@@ -105,54 +141,89 @@ def _check_places(args: argparse.Namespace, root: Path, out: Path, stored: Path)
         raise ExpandError(f'--out must end in .py; got {args.out}')
     if out.is_relative_to(root) or stored.resolve().is_relative_to(root) or root.is_relative_to(stored.resolve()):
         raise ExpandError(f'{args.out} would write in {args.folder}, which is never written to. Choose another place')
-    for path in (out, stored):
-        if path.exists() and not args.force:
-            raise ExpandError(f'{path} exists; pass --force to replace it')
+    refuse_existing([out, stored], args.force)
     storing.require_ours(stored)
 
 
-def _wishes(args: argparse.Namespace, seed: int) -> Wishes:
-    task_of_model = next((task for task, models in MODELS.items() if args.model in models), None)
-    if args.task and task_of_model not in (None, args.task):
-        raise ExpandError(f'--model {args.model} does not fit --task {args.task}. Choose from {MODELS[args.task]}')
+def _earlier_model(args: argparse.Namespace) -> Continued | None:
+    path = getattr(args, 'from')
+    if path is None:
+        return None
+    if args.model or args.max_ms:
+        raise ExpandError('--from keeps the earlier model, which rules out --model and --max-ms')
+    return Continued(path)
+
+
+def _earlier_split(args: argparse.Namespace, stored: Path, old: Continued | None) -> EarlierSplit:
+    earlier = EarlierSplit.stored_in(stored)
+    if old:
+        earlier = old.split().over(earlier)
+    if args.seed not in (None, earlier.seed):
+        return EarlierSplit(args.seed, {}, {})
+    return earlier
+
+
+def _wishes(args: argparse.Namespace, seed: int, old: Continued | None) -> Wishes:
+    starter = old.starter if old else STARTERS.get(args.model)
+    if starter and args.task not in (None, starter.task):
+        raise ExpandError(f'the model is for {starter.task}, which does not fit --task {args.task}')
+    if starter and args.weights and not starter.is_pretrained:
+        raise ExpandError(f'--weights is for the mobilenet models. {starter.name} starts from random weights')
     split_folders = {name: getattr(args, name) for name in SPLITS}
     if args.draw_split and any(split_folders.values()):
         raise ExpandError('--draw-split rules out --train, --val and --test')
     return Wishes(
         format=args.format,
-        task=args.task or task_of_model,
+        task=starter.task if starter else args.task,
         classes=args.classes,
         ignore=args.ignore,
         mask_values=args.mask_values,
         split_folders=split_folders,
         draw_split=args.draw_split,
         seed=seed,
+        known_classes=old.classes if old else (),
     )
 
 
 def _size(text: str) -> Size:
     match = re.fullmatch(r'\s*(\d+)\s*[xX\u00d7*,]\s*(\d+)\s*', text)
-    if not match or not all(0 < int(side) <= LONGEST_SIDE for side in match.groups()):
-        raise ExpandError(f'--size takes a width and a height of up to {LONGEST_SIDE}, such as 320x256; got {text}')
+    if not match or not all(SHORTEST_SIDE <= int(side) <= LONGEST_SIDE for side in match.groups()):
+        raise ExpandError(
+            f'--size takes a width and a height of {SHORTEST_SIDE} to {LONGEST_SIDE}, such as 320x256; got {text}'
+        )
     return int(match[1]), int(match[2])
 
 
-def _recipe(understood: Understood, store: storing.Store, size: Size | None, epochs: int | None) -> recipe.Recipe:
-    divisor = recipe.DIVISORS[understood.task]
-    if size and any(side % divisor or side < 2 * divisor for side in size):
-        raise ExpandError(f"--size: the model's strides need sides that are multiples of {divisor}, from {2 * divisor}")
-    samples = understood.splits['train']
-    if understood.task == 'masks':
-        return recipe.for_masks(samples, store.some_masks(understood), size, epochs)
-    return recipe.for_boxes(samples, understood.labels.classes, size, epochs)
+def _recipe(args: argparse.Namespace, chooser: Chooser, size: Size | None, old: Continued | None) -> Recipe:
+    task = chooser.understood.task
+    if size and task == 'boxes' and any(side % BOX_DIVISOR or side == BOX_DIVISOR for side in size):
+        raise ExpandError(f"--size: a detector's sides must be multiples of {BOX_DIVISOR}, from {2 * BOX_DIVISOR}")
+    if old:
+        return chooser.recipe(old.starter, old.settings(), size or old.size)
+    starters = [STARTERS[args.model]] if args.model else starters_for(task)
+    if not args.max_ms:
+        return chooser.recipe(starters[0], starters[0].settings(), size)
+    require('export')
+
+    def image_ms(recipe: Recipe) -> float:
+        cfg = _draft_config(chooser.understood, recipe, Start(), chooser.store)
+        return estimates.input_ms(cfg, recipe) * max(recipe.tiles, 1)
+
+    return chooser.within(args.max_ms, starters, image_ms)
 
 
-def _preview(understood: Understood, chosen: recipe.Recipe, model: str, root: Path, draft: Path) -> None:
-    """Through the config itself, which also shows that the stored labels load."""
-    write_text(draft / 'config.py', writing.config_for(understood, chosen, model, root, draft))
-    cfg = load_config(str(draft / 'config.py'))
+def _start(args: argparse.Namespace, recipe: Recipe) -> Start:
+    if args.scratch or not recipe.starter.is_pretrained:
+        return Start()
+    return Pretrained(recipe.settings['model']['backbone']['name'], args.weights)
+
+
+def _draft_config(understood: Understood, recipe: Recipe, start: Start, store: storing.Store) -> Config:
+    path = store.draft / 'config.py'
+    write_text(path, writing.config_for(understood, recipe, start, store.folder.root, store.draft))
+    cfg = load_config(str(path))
     enter_scope(cfg)
-    preview.write_preview(cfg, draft / storing.PREVIEW)
+    return cfg
 
 
 def _command(args: argparse.Namespace, root: Path, out: Path) -> str:

@@ -14,9 +14,12 @@ from mmengine.runner import Runner
 
 from ..analysis.landscape import coordinates, loss_surface, plot_surfaces
 from ..analysis.probing import private_randomness, random_batches
+from ..checkpoint.stored_chains import factors_in
+from ..data.datasets import enter_scope
 from ..errors import ExpandError
 from ..models.plain import load_plain_model
-from .common import add_config_arguments, enter_scope, load_config, positive_int
+from ..settings.reading import load_config
+from .common import add_config_arguments, positive_int
 
 MAX_GRID = 201
 
@@ -47,17 +50,11 @@ def run(args: argparse.Namespace) -> None:
         raise ExpandError(f'--out must end in .png, .pdf, .svg or .jpg; got {args.out}')
     cfg = load_config(args.config, args.cfg_options)
     enter_scope(cfg)
-    loaded = [load_plain_model(cfg, path) for path in args.checkpoints]
-    for path, space, (_, chains) in zip(args.checkpoints, spaces, loaded):
-        if space == 'factors' and not chains:
-            raise ExpandError(f'{path} has no factors: draw it with --space merged')
+    models = [load_plain_model(cfg, path).to(get_device()) for path in args.checkpoints]
+    chains = list(map(_chains_to_move, args.checkpoints, spaces))
     args.out.parent.mkdir(parents=True, exist_ok=True)
-    models = [model.to(get_device()) for model, _ in loaded]
     batches = _fixed_batches(cfg, models[0].data_preprocessor, args.batches, args.seed)
-    surfaces = [
-        loss_surface(model, chains if space == 'factors' else {}, batches, args.grid, args.seed)
-        for model, space, (_, chains) in zip(models, spaces, loaded)
-    ]
+    surfaces = [loss_surface(model, own, batches, args.grid, args.seed) for model, own in zip(models, chains)]
     titles = [f'{Path(*path.parts[-2:])}\n{space}' for path, space in zip(args.checkpoints, spaces)]
     plot_surfaces(surfaces, titles, args.out)
     points = list(itertools.product(coordinates(args.grid).round(6), repeat=2))
@@ -67,6 +64,15 @@ def run(args: argparse.Namespace) -> None:
         for path, space, surface in zip(args.checkpoints, spaces, surfaces):
             writer.writerows([path.absolute(), space, x, y, loss] for (y, x), loss in zip(points, surface.flat))
     print(f'Wrote {args.out} and {args.out.with_suffix(".csv")}')
+
+
+def _chains_to_move(path: Path, space: str) -> dict[str, list[torch.Tensor]]:
+    if space == 'merged':
+        return {}
+    chains = factors_in(path)
+    if not chains:
+        raise ExpandError(f'{path} has no factors: draw it with --space merged')
+    return chains
 
 
 def _fixed_batches(cfg: Config, preprocessor: torch.nn.Module, count: int, seed: int) -> list[object]:

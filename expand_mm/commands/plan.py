@@ -8,10 +8,11 @@ from mmengine.config import ConfigDict
 from mmengine.registry import MODELS
 
 from ..algebra.plan import make_plan
+from ..data.datasets import enter_scope
 from ..errors import ExpandError
 from ..settings.keys import plain_config, split_model_config, top_level_settings
+from ..settings.reading import load_config
 from .common import add_config_arguments as add_arguments
-from .common import enter_scope, load_config
 
 __all__ = ['add_arguments', 'run']
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import argparse
 import collections
-import contextlib
 import csv
-import io
-import logging
-import warnings
 from pathlib import Path
 
 from ..errors import ExpandError, suggest
+from ..quiet import quiet
 from ..settings.options import parse_options
 from ..stock import installed_libraries
 from ..sweep.family import Verdict, check_family
@@ -22,11 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('families', nargs='*', help='such as mmdet/yolox, or mmseg for all of its own (default: all)')
     parser.add_argument('--type', default='CK+FC')
     parser.add_argument('-r', type=float, default=4)
+    parser.add_argument('--init', choices=['preserve', 'paper'], default='preserve', help='the method')
     parser.add_argument('--out', type=Path, default=Path('work_dirs/sweep.csv'), help='a row for each family')
 
 
 def run(args: argparse.Namespace) -> None:
-    setting = {'type': args.type, 'r': args.r}
+    setting = {'type': args.type, 'r': args.r, 'init': args.init}
     parse_options(setting)
     known = [f'{library}/{family}' for library in installed_libraries() for family in families(library)]
     for name in args.families:
@@ -40,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
         writer.writerow(Verdict._fields)
         for index, name in enumerate(chosen, 1):
             library, family = name.split('/')
-            with _quiet():
+            with quiet():
                 verdict = check_family(library, family, setting)
             writer.writerow(verdict)
             counts[verdict.status] += 1
@@ -48,14 +46,3 @@ def run(args: argparse.Namespace) -> None:
     print(', '.join(f'{count} {status}' for status, count in counts.items()) + f'; rows in {args.out}')
     if counts['FAILED']:
         raise ExpandError(f'{counts["FAILED"]} families failed')
-
-
-def _quiet() -> contextlib.ExitStack:
-    """Without a log file, ``init_weights`` prints every parameter."""
-    stack = contextlib.ExitStack()
-    stack.enter_context(warnings.catch_warnings())
-    warnings.simplefilter('ignore')
-    stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
-    logging.disable(logging.WARNING)
-    stack.callback(logging.disable, logging.NOTSET)
-    return stack

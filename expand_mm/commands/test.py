@@ -8,18 +8,21 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.evaluator import BaseMetric
 
-from ..data.loading import Window
+from ..data.checking import pipeline_of
+from ..data.heads import values_under
+from ..data.loading import window_of
 from ..engine.load_check import RequireFit
 from ..engine.pictures import Pictures
 from ..errors import ExpandError
+from ..evaluation.labelled import require_same_classes
+from ..extras import require
+from ..inference.loading import is_onnx
 from .common import (
     add_config_arguments,
     add_runner_arguments,
     build_runner,
     check_first,
-    require_export_extra,
     runner_config,
-    test_pipeline,
 )
 
 
@@ -38,24 +41,27 @@ def run(args: argparse.Namespace) -> None:
     cfg = runner_config(args)
     if not args.skip_check:
         check_first(cfg, ['test'])
-    cfg.load_from, cfg.resume = args.checkpoint, False
-    segments = 'decode_head' in str(cfg.model)
-    if exported := args.checkpoint.lower().endswith('.onnx'):
+    cfg.load_from = args.checkpoint
+    cfg.resume = False
+    segments = any(values_under(cfg.model, 'decode_head'))
+    exported = is_onnx(args.checkpoint)
+    if exported:
         if args.tta:
             raise ExpandError('--tta needs a PyTorch checkpoint')
-        require_export_extra()
-        from ..export import runtime
+        require('runtime')
+        from ..export.under_runner import onnx_config
 
-        cfg = runtime.onnx_config(cfg, args.checkpoint)
+        cfg = onnx_config(cfg, args.checkpoint)
     if args.tta:
         _augment(cfg)
     if args.out and not segments and not args.out.endswith(('.pkl', '.pickle')):
         raise ExpandError(f'--out must end in .pkl for a detector; got {args.out}')
     runner = build_runner(cfg)
     if exported:
-        runtime.require_same_classes(runner)
+        classes = list(map(str, runner.test_dataloader.dataset.metainfo['classes']))
+        require_same_classes(runner.model.predictor.classes, classes)
     if args.show or args.show_dir:
-        runner.register_hook(Pictures(args.show_dir, args.show, args.wait_time, Window.of(test_pipeline(cfg))))
+        runner.register_hook(Pictures(args.show_dir, args.show, args.wait_time, window_of(pipeline_of(cfg))))
     runner.register_hook(RequireFit(args.checkpoint), 'LOWEST')
     if args.out:
         runner.test_evaluator.metrics.append(_writer(args.out, segments, runner.test_evaluator.dataset_meta))

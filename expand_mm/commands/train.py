@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
     with claim(Path(cfg.work_dir)) if args.launcher == 'none' else contextlib.nullcontext():
         source = latest_checkpoint(cfg.work_dir) if args.resume == 'auto' else args.resume
         if source:  # With nothing to go on from, the run starts as its config says, load_from included.
-            cfg.resume, cfg.load_from = True, source
+            cfg.resume = True
+            cfg.load_from = source
         runner = build_runner(cfg)
         if isinstance(runner, Runner):
             write_final_model(runner)

@@ -36,7 +36,8 @@ class Fingerprints:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def _stamp(self, path: str) -> str:
-        files, seen = [path] if os.path.isfile(path) else [], {self.outputs}
+        files = [path] if os.path.isfile(path) else []
+        seen = {self.outputs}
         for folder, children, names in os.walk(path, followlinks=True):
             seen.add(Path(folder).resolve())
             kept = (name for name in children if name[0] != '.' and name not in NOT_DATA)
@@ -61,5 +62,6 @@ def _paths(node: Any) -> Iterator[str]:
         if os.path.isfile(node.get('teacher_config') or '') and isinstance(node['teacher_config'], str):
             yield from _paths(as_dict(Config.fromfile(node['teacher_config']))['model'])
         node = list(node.values())
-    for child in node if isinstance(node, (list, tuple)) else ():
-        yield from _paths(child)
+    if isinstance(node, (list, tuple)):
+        for child in node:
+            yield from _paths(child)

@@ -28,9 +28,8 @@ def choose_metrics(reported: Iterable[str], wanted: str | None) -> list[str]:
     keys = list(dict.fromkeys(reported))
     if not keys:
         return [wanted or 'score']
-    choices = [
-        key for name in ([wanted] if wanted else HEADLINES) for key in keys if name in (key, without_prefix(key))
-    ]
+    names = [wanted] if wanted else HEADLINES
+    choices = [key for name in names for key in keys if name in (key, without_prefix(key))]
     if wanted and not choices:
         raise ExpandError(f'--metric {wanted} was not reported. The runs are kept; choose from: {", ".join(keys)}')
     headline = (choices or keys)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import csv
 import io
 import itertools
@@ -16,7 +17,7 @@ from ..settings.keys import type_name
 from ..tables import format_table
 from .metrics import HEADLINES, direction, in_points
 from .runs import Run
-from .variants import PLAIN
+from .variants import PLAIN, schedulers_of
 
 CONFIDENCE = 0.95
 # With fewer pairs, the interval is over 1.2 standard deviations wide each way, and "within the noise" says little.
@@ -44,8 +45,11 @@ class Row:
 
 
 def row_of(run: Run, split: str) -> Row:
-    trained, scores = run.read('train') or {}, run.read(split)
-    status = 'ok' if scores is not None else 'diverged' if trained.get('diverged') else 'failed'
+    trained = run.read('train') or {}
+    scores = run.read(split)
+    status = 'ok'
+    if scores is None:
+        status = 'diverged' if trained.get('diverged') else 'failed'
     losses = [loss for _, loss in trained.get('loss', [])]
     fell = len(losses) < 2 or fmean(losses[len(losses) // 2 :]) < fmean(losses[: len(losses) // 2])
     outcome = (status, trained.get('seconds'), in_points(scores or {}), trained.get('run_seconds'))
@@ -54,51 +58,72 @@ def row_of(run: Run, split: str) -> Row:
 
 def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
     """The mean difference, and the half-width of its interval by Student's t."""
-    from scipy.stats import t
+    from scipy.stats import ttest_1samp
 
-    count = len(differences)
-    if count < 2:
-        return fmean(differences), math.inf
-    return fmean(differences), t.ppf((1 + CONFIDENCE) / 2, count - 1) * stdev(differences) / math.sqrt(count)
+    mean = fmean(differences)
+    if len(differences) < 2:
+        return mean, math.inf
+    if len(set(differences)) == 1:
+        return mean, 0.0
+    return mean, ttest_1samp(differences, 0).confidence_interval(CONFIDENCE).high - mean
 
 
 def heading(path: str, config: Mapping[str, Any], seeds: Sequence[int]) -> str:
-    loop, schedulers = config['train_cfg'], config.get('param_scheduler') or []
+    loop = config['train_cfg']
     length = f'{loop["max_epochs"]} epochs' if loop.get('max_epochs') else f'{loop.get("max_iters")} iterations'
-    names = [type_name(each) for each in ([schedulers] if isinstance(schedulers, Mapping) else schedulers)]
+    names = map(type_name, schedulers_of(config))
     recipe = f'{length} of {type_name(config["optim_wrapper"]["optimizer"])}, {" + ".join(names) or "constant rate"}'
     return format_table([['config', 'schedule', 'seeds'], [path, recipe, ' '.join(map(str, dict.fromkeys(seeds)))]])
 
 
 def summary(rows: Sequence[Row], metrics: Sequence[str], split: str, better: int | None = None) -> str:
     """``better`` is 1 if a higher score is, and -1 if a lower one is. By default the metric's name decides."""
-    metric, noisy = metrics[0], any(row.corrupt for row in rows)
-    better = direction(metric) if better is None else better
+    metric = metrics[0]
+    if better is None:
+        better = direction(metric)
     arms: dict[tuple[float, float, str], list[Row]] = {}
     for row in rows:
         arms.setdefault(row.arm, []).append(row)
-    digits = {name: _digits(name, [row.scores[name] for row in rows if name in row.scores]) for name in metrics}
-    header = ['lr', 'variant', 'runs', f'{split} {without_prefix(metric)}', 'over plain [95% CI]', 'verdict']
-    table = [['corrupt'] * noisy + header + [*map(without_prefix, metrics[1:]), 'step time', 'run time']]
+    digits = {name: _digits(name, _values(rows, name)) for name in metrics}
+    header = ['corrupt', 'lr', 'variant', 'runs', f'{split} {without_prefix(metric)}', 'over plain [95% CI]', 'verdict']
+    table = [[*header, *map(without_prefix, metrics[1:]), 'step time', 'run time']]
     for (share, lr, variant), own in arms.items():
-        good = [row for row in own if metric in row.scores]
-        statuses = [row.status for row in own if row.status != 'ok']
-        runs = ', '.join([str(len(good)), *(f'{statuses.count(s)} {s}' for s in dict.fromkeys(statuses))])
-        base = _best_rate(rows, share, metric, better or 1) if own[0].own_rate else lr
-        versus = (
-            ['', ''] if variant == PLAIN else _versus(own, arms[share, base, PLAIN], metric, better, digits[metric])
-        )
-        if good and _learned_nothing(good, metric):
-            versus[1] = 'nothing was learned'
-        means = [_spread([row.scores[name] for row in good if name in row.scores], digits[name]) for name in metrics]
-        times = zip(*((row.seconds or 0, row.run_seconds or 0) for row in good))
-        cells = [f'{lr:g}', variant, runs, means[0], *versus, *(mean.split(' ±')[0] for mean in means[1:])]
-        table.append([f'{share:g}'] * noisy + cells + ([f'{fmean(each):.0f} s' for each in times] or ['', '']))
+        scored = [row for row in own if metric in row.scores]
+        difference = verdict = ''
+        if variant != PLAIN:
+            plain_lr = _best_rate(rows, share, metric, better or 1) if own[0].own_rate else lr
+            difference, verdict = _versus(own, arms[share, plain_lr, PLAIN], metric, better, digits[metric])
+        if scored and _learned_nothing(scored, metric):
+            verdict = 'nothing was learned'
+        headline = _spread(_values(scored, metric), digits[metric])
+        others = [_mean(_values(scored, name), digits[name]) for name in metrics[1:]]
+        cells = [f'{share:g}', f'{lr:g}', variant, _runs(own, len(scored)), headline, difference, verdict]
+        table.append([*cells, *others, *_times(scored)])
+    if not any(row.corrupt for row in rows):
+        table = [line[1:] for line in table]
     return '\n\n'.join([format_table(table), *_notes(rows, metric, better)])
 
 
+def _values(rows: Sequence[Row], metric: str) -> list[float]:
+    return [row.scores[metric] for row in rows if metric in row.scores]
+
+
+def _runs(rows: Sequence[Row], scored: int) -> str:
+    lost = collections.Counter(row.status for row in rows if row.status != 'ok')
+    return ', '.join([str(scored), *(f'{count} {status}' for status, count in lost.items())])
+
+
+def _times(rows: Sequence[Row]) -> list[str]:
+    if not rows:
+        return ['', '']
+    steps = fmean(row.seconds or 0 for row in rows)
+    whole = fmean(row.run_seconds or 0 for row in rows)
+    return [f'{steps:.0f} s', f'{whole:.0f} s']
+
+
 def rows_text(rows: Sequence[Row], metrics: Sequence[str], split: str) -> str:
-    writer = csv.writer(text := io.StringIO(), lineterminator='\n')
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator='\n')
     names = [_as_text(without_prefix(metric)) for metric in metrics]
     writer.writerow(['variant', 'lr', 'corrupt', 'seed', 'split', 'status', 'seconds', *names])
     for row in rows:
@@ -119,11 +144,14 @@ def _digits(metric: str, values: Sequence[float]) -> int:
     return 1 if not largest or without_prefix(metric) in HEADLINES else max(1, 2 - math.floor(math.log10(largest)))
 
 
+def _mean(values: Sequence[float], digits: int) -> str:
+    return f'{fmean(values):.{digits}f}' if values else ''
+
+
 def _spread(values: Sequence[float], digits: int) -> str:
-    if not values:
-        return ''
-    spread = len(values) > 1 and all(map(math.isfinite, values))
-    return f'{fmean(values):.{digits}f}' + (f' ± {stdev(values):.{digits}f}' if spread else '')
+    if len(values) < 2 or not all(map(math.isfinite, values)):
+        return _mean(values, digits)
+    return f'{_mean(values, digits)} ± {stdev(values):.{digits}f}'
 
 
 def _learned_nothing(rows: Sequence[Row], metric: str) -> bool:
@@ -141,7 +169,9 @@ def _versus(own: Sequence[Row], plain: Sequence[Row], metric: str, better: int, 
     if math.isinf(half):
         return [f'{mean:+.{digits}f}', 'one pair: too few seeds to tell']
     if abs(mean) <= half:
-        verdict = 'within the noise' + ': too few seeds to tell' * (len(differences) < ENOUGH_PAIRS)
+        verdict = 'within the noise'
+        if len(differences) < ENOUGH_PAIRS:
+            verdict += ': too few seeds to tell'
     elif better:
         verdict = 'better' if mean * better > 0 else 'worse'
     else:
@@ -170,6 +200,9 @@ def _notes(rows: Sequence[Row], metric: str, better: int) -> list[str]:
     if len(rates) < 2:
         return []
     best = _best_rate(rows, min(row.corrupt for row in rows), metric, better)
-    edge = ' That is at the edge of the grid: widen it.' if best in (min(rates), max(rates)) else ''
-    own = ' Variants with a rate of their own are compared with that.' * any(row.own_rate for row in rows)
-    return [f'The plain config does best at lr {best:g}.{edge}{own}']
+    note = f'The plain config does best at lr {best:g}.'
+    if best in (min(rates), max(rates)):
+        note += ' That is at the edge of the grid: widen it.'
+    if any(row.own_rate for row in rows):
+        note += ' Variants with a rate of their own are compared with that.'
+    return [note]

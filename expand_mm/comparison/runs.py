@@ -21,15 +21,14 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
-from ..algebra.layer import Nonlinear
+from ..algebra.model import nonlinear_layers
+from ..engine.divergence import Diverged
 from ..engine.hook import write_final_model
 from ..engine.merged_models import MERGED_NAME
 from ..files import write_text
-from ..settings.keys import plain_config
+from ..settings.keys import import_plugin, plain_config
 
 CURVE_POINTS = 50
-# Far more steps in a row than a loss scaler skips while it finds its scale.
-STUCK_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -65,17 +64,15 @@ class Run:
         return self.folder.with_name(self.folder.name + '.log')
 
 
-class _Diverged(Exception):
-    pass
-
-
 class _Recorder(Hook):
-    """Collects the learning curves, and stops a run that has diverged."""
+    """Collects the learning curves."""
 
     def __init__(self) -> None:
         self.losses: list[float] = []
         self.scores: list[tuple[int, dict[str, float]]] = []
-        self.seconds, self.rates, self.start = 0.0, 0.0, time.perf_counter()
+        self.seconds = 0.0
+        self.rates = 0.0
+        self.start = time.perf_counter()
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         self.rates += sum(map(sum, runner.optim_wrapper.get_lr().values()))
@@ -84,11 +81,6 @@ class _Recorder(Hook):
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self.losses.append(float(outputs['loss'].detach()))
         self.seconds += time.perf_counter()
-        # AMP skips a step whose loss overflows, and the weights stay sound.
-        if not math.isfinite(self.losses[-1]) or runner.iter + 1 == runner.max_iters:
-            stuck = len(self.losses) >= STUCK_STEPS and not any(map(math.isfinite, self.losses[-STUCK_STEPS:]))
-            if stuck or not all(parameter.isfinite().all() for parameter in runner.model.parameters()):
-                raise _Diverged
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         self.scores.append((runner.iter, _numbers(metrics)))
@@ -127,7 +119,9 @@ def _end_with_parent() -> None:
 
 def _runner(config: dict[str, Any], work_dir: Path, name: str) -> Runner:
     settings = {**config, 'work_dir': str(work_dir), 'launcher': 'none', 'resume': False, 'experiment_name': name}
-    return Runner.from_cfg(Config(settings, format_python_code=False))
+    cfg = Config(settings, format_python_code=False)
+    import_plugin(cfg)  # The plain arm's Runner uses the plugin too.
+    return Runner.from_cfg(cfg)
 
 
 def _train(run: Run) -> None:
@@ -138,10 +132,10 @@ def _train(run: Run) -> None:
     write_final_model(runner)  # Plain runs end in a merged file too, so all arms are scored alike.
     try:
         runner.train()
-    except _Diverged:
+    except Diverged:
         run.write('train', recorder.result(diverged=True))
         return
-    nonlinear = any(isinstance(layer, Nonlinear) for layer in runner.model.modules())
+    nonlinear = bool(nonlinear_layers(runner.model))
     if nonlinear:
         runner.save_checkpoint(str(run.folder), 'nonlinear.pth', save_optimizer=False, save_param_scheduler=False)
     run.write('train', {**recorder.result(diverged=False), 'nonlinear': nonlinear})

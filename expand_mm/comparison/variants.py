@@ -69,10 +69,12 @@ def runs_of(
         if not isinstance(optimizer.get('lr'), (int, float)) or not optimizer['lr'] > 0:
             raise ExpandError(f'compare needs a positive optim_wrapper.optimizer.lr in the config of {name}')
     recipes = {name: (type_name(optimizer), optimizer['lr']) for name, optimizer in recipes.items()}
-    runs, fingerprints = {}, Fingerprints(root.parent)
+    runs = {}
+    fingerprints = Fingerprints(root.parent)
     for seed, share, rate, name in itertools.product(seeds, shares, lrs or [recipes[PLAIN][1]], variants):
         own_rate = recipes[name] != recipes[PLAIN]
-        config, lr = copy.deepcopy(variants[name]), recipes[name][1] if own_rate else rate
+        config = copy.deepcopy(variants[name])
+        lr = recipes[name][1] if own_rate else rate
         config['randomness'] = {**(config.get('randomness') or {}), 'seed': seed}
         _set_rate(config, lr)
         if share:
@@ -81,11 +83,17 @@ def runs_of(
     return list(runs.values())
 
 
+def schedulers_of(config: Mapping[str, Any]) -> list[dict[str, Any]]:
+    schedulers = config.get('param_scheduler') or []
+    return [schedulers] if isinstance(schedulers, dict) else schedulers
+
+
 def _set_rate(config: dict[str, Any], lr: float) -> None:
     """Scale the whole schedule, so that it keeps its shape."""
-    optimizer, schedulers = config['optim_wrapper']['optimizer'], config.get('param_scheduler') or []
-    scale, optimizer['lr'] = lr / optimizer['lr'], lr
-    for scheduler in [schedulers] if isinstance(schedulers, dict) else schedulers:
+    optimizer = config['optim_wrapper']['optimizer']
+    scale = lr / optimizer['lr']
+    optimizer['lr'] = lr
+    for scheduler in schedulers_of(config):
         if type_name(scheduler).endswith('LR') or scheduler.get('param_name') == 'lr':
             for key in (key for key in ABSOLUTE_RATES if scheduler.get(key) and scale != 1):
                 value = scheduler[key]
@@ -100,8 +108,10 @@ def _corrupt(config: dict[str, Any], share: float) -> None:
     if not places:
         raise ExpandError('--corrupt: the training pipeline has no LoadAnnotations')
     for steps, index in places:
-        index += type_name(steps[index + 1 :][0] if steps[index + 1 :] else None) == 'MaskValues'
-        steps.insert(index + 1, {'type': 'CorruptLabels', 'share': share, 'num_classes': len(classes)})
+        place = index + 1
+        if place < len(steps) and type_name(steps[place]) == 'MaskValues':
+            place += 1
+        steps.insert(place, {'type': 'CorruptLabels', 'share': share, 'num_classes': len(classes)})
 
 
 def _loads_labels(step: Any) -> bool:

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 from typing import Any
-from unittest import mock
 
 import torch
 from mmengine.utils import ProgressBar
@@ -22,6 +21,19 @@ def _gpus() -> list[str]:
     count = torch.cuda.device_count()
     visible = os.environ.get('CUDA_VISIBLE_DEVICES')
     return visible.split(',')[:count] if visible else [str(index) for index in range(count)]
+
+
+def _start_on(gpu: str | None, process: multiprocessing.Process) -> None:
+    """A new process takes this one's environment, and a config's imports may start CUDA before its own code runs."""
+    if gpu is None:
+        process.start()
+        return
+    visible = ','.join(_gpus())
+    os.environ['CUDA_VISIBLE_DEVICES'] = gpu
+    try:
+        process.start()
+    finally:
+        os.environ['CUDA_VISIBLE_DEVICES'] = visible
 
 
 def run_all(runs: Sequence[Run], split: str, jobs: int, threads: int, scope: str | None) -> None:
@@ -43,9 +55,9 @@ def run_all(runs: Sequence[Run], split: str, jobs: int, threads: int, scope: str
             while waiting and len(active) < jobs:
                 process = context.Process(target=execute, args=(waiting.pop(0), split, threads))
                 gpu = min(gpus, key=[gpu_of[sentinel] for sentinel in active].count, default=None)
-                with mock.patch.dict(os.environ, {} if gpu is None else {'CUDA_VISIBLE_DEVICES': gpu}):
-                    process.start()
-                active[process.sentinel], gpu_of[process.sentinel] = process, gpu
+                _start_on(gpu, process)
+                active[process.sentinel] = process
+                gpu_of[process.sentinel] = gpu
             for sentinel in wait(list(active)):
                 active.pop(sentinel).join()  # type: ignore[arg-type]
                 progress.update()

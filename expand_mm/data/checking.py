@@ -20,6 +20,7 @@ from .findings import Findings
 from .heads import check_heads, values_under
 from .images import ImageFacts
 from .leaks import note_leaks
+from .loading import Step
 from .manifest import check_unchanged
 from .mask_files import IGNORED
 from .record import Sample
@@ -48,6 +49,10 @@ def leaves(dataset: Any) -> Iterator[Any]:
         yield from leaves(each)
     if not wrapped(dataset):
         yield dataset
+
+
+def pipeline_of(cfg: Config, split: str = 'test') -> list[Step]:
+    return list(next(leaves(cfg[f'{split}_dataloader']['dataset']))['pipeline'])
 
 
 def check_data(cfg: Config, splits: Sequence[str]) -> list[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
 
-from ..patching import around
+from mmengine.config import Config
+from mmengine.registry import init_default_scope
+
+from ..patches import patch_datasets
 from . import coco, masks, voc
 from .files import IMAGE_ENDINGS, Finder
 from .findings import Findings
@@ -45,40 +47,45 @@ def _load(read: Callable[..., Any], original: Callable[..., Any], dataset: Any) 
     return samples
 
 
-def _load_coco(original: Callable[..., Any], dataset: Any) -> Any:
-    samples, finder = original(dataset), Finder()
-    for sample in samples if reader_of(dataset) else ():
+def load_voc(original: Callable[..., Any], dataset: Any) -> Any:
+    return _load(voc.data_list, original, dataset)
+
+
+def load_masks(original: Callable[..., Any], dataset: Any) -> Any:
+    return _load(masks.data_list, original, dataset)
+
+
+def load_coco(original: Callable[..., Any], dataset: Any) -> Any:
+    samples = original(dataset)
+    if reader_of(dataset) is None:
+        return samples
+    finder = Finder()
+    for sample in samples:
         sample['img_path'] = finder.find(sample['img_path']) or sample['img_path']
     return samples
 
 
-def _open_coco(original: Callable[..., Any], api: Any, annotation_file: Any = None) -> None:
+def open_coco(original: Callable[..., Any], api: Any, annotation_file: Any = None) -> None:
     if not (isinstance(annotation_file, str) and os.path.isfile(annotation_file)):
         return original(api, annotation_file)
     original(api, None)
-    api.dataset = coco.read_coco(annotation_file, findings := Findings())
+    findings = Findings()
+    api.dataset = coco.read_coco(annotation_file, findings)
     findings.raise_faults()
     api.createIndex()
-    api.img_ann_map, api.cat_img_map = api.imgToAnns, api.catToImgs
+    api.img_ann_map = api.imgToAnns
+    api.cat_img_map = api.catToImgs
 
 
-def _name_own_classes(original: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> None:
+def name_own_classes(original: Callable[..., Any], dataset: Any, *args: Any, **kwargs: Any) -> None:
     """Under a folder called VOC2007, ``VOCMetric`` would print VOC's class names for any classes."""
     original(dataset, *args, **kwargs)
     if tuple(dataset._metainfo['classes']) != tuple(dataset.METAINFO['classes']):
         dataset._metainfo['dataset_type'] = None
 
 
-@functools.cache
-def install(library: str | None) -> None:
-    if library == 'mmdet':
-        from mmdet.datasets import CocoDataset, VOCDataset, XMLDataset, api_wrappers
-
-        around(XMLDataset, 'load_data_list', functools.partial(_load, voc.data_list))
-        around(VOCDataset, '__init__', _name_own_classes)
-        around(CocoDataset, 'load_data_list', _load_coco)
-        around(api_wrappers.COCO, '__init__', _open_coco)
-    elif library == 'mmseg':
-        from mmseg.datasets import BaseSegDataset
-
-        around(BaseSegDataset, 'load_data_list', functools.partial(_load, masks.data_list))
+def enter_scope(cfg: Config) -> None:
+    """Make the config's names resolve, for code that builds things without a Runner."""
+    if cfg.get('default_scope'):
+        init_default_scope(cfg.default_scope)
+    patch_datasets(cfg.get('default_scope'))

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from ..window import FEWEST_GREYS, Window
 from .findings import Findings
 from .images import ImageFacts
-from .loading import Step, Window, loads_8_bits
-
-# The stock loader keeps the upper 8 bits of 16. With fewer greys than this left, a data set has lost its pictures.
-FEWEST_GREYS = 32
+from .loading import Step, loads_8_bits, window_of
 
 
 def spoilt_at_8_bits(facts: Mapping[Path, ImageFacts]) -> list[Path]:
@@ -29,7 +27,7 @@ def window_over(facts: Collection[ImageFacts]) -> Window:
 
 
 def validate_depth(facts: Mapping[Path, ImageFacts], pipeline: Sequence[Step], findings: Findings) -> None:
-    if Window.of(pipeline):
+    if window_of(pipeline):
         for path, image in facts.items():
             if not image.is_deep:
                 findings.fault(path, 'an image has 8 bits, and the model is for deeper ones', 'Use the original file')

@@ -22,7 +22,8 @@ def same_name(name: object) -> str:
 
 
 def walk(folder: str | Path) -> list[Path]:
-    found, seen = [], set()
+    found = []
+    seen = set()
     for parent, children, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(parent))
         kept = (name for name in children if not name.startswith(LITTER))
@@ -44,7 +45,8 @@ class Finder:
         folder, name = os.path.split(path.replace('\\', '/'))
         if folder not in self.folders:
             self.folders[folder] = collections.defaultdict(list)
-            for entry in os.listdir(folder) if os.path.isdir(folder) else ():
+            entries = os.listdir(folder) if os.path.isdir(folder) else []
+            for entry in entries:
                 if entry.lower().endswith(self.endings):
                     self.folders[folder][same_name(os.path.splitext(entry)[0])].append(entry)
         matches = self.folders[folder].get(same_name(os.path.splitext(name)[0]), [])

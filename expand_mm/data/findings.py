@@ -8,7 +8,8 @@ from ..errors import ExpandError
 
 NAMED = 5
 # More unusable boxes than both of these point to a misread format, and not to a few slips.
-FEW_BOXES, FEW_BOXES_SHARE = 5, 0.05
+FEW_BOXES = 5
+FEW_BOXES_SHARE = 0.05
 
 
 class Findings:
@@ -43,10 +44,15 @@ class Findings:
     def raise_faults(self) -> None:
         if self.faults:
             lines = [f'{cause}: {_listed(places)}. {remedy}.' for (cause, remedy), places in self.faults.items()]
-            more = [f'And {len(lines) - 2 * NAMED} more kinds of fault.'] * (len(lines) > 2 * NAMED)
-            raise ExpandError('\n'.join([*lines[: 2 * NAMED], *more]))
+            if len(lines) > 2 * NAMED:
+                lines[2 * NAMED :] = [f'And {len(lines) - 2 * NAMED} more kinds of fault.']
+            raise ExpandError('\n'.join(lines))
 
 
 def _listed(places: list[str]) -> str:
     names = list(dict.fromkeys(places))
-    return f'{len(places)} in all, in ' * (len(places) > 1) + ', '.join(names[:NAMED]) + ', ...' * (len(names) > NAMED)
+    if len(names) > NAMED:
+        names[NAMED:] = ['...']
+    if len(places) == 1:
+        return names[0]
+    return f'{len(places)} in all, in {", ".join(names)}'

@@ -13,7 +13,15 @@ from mmengine.dataset import Compose
 from ..settings.keys import type_name
 
 # Transforms that give the same result every time.
-REPEATABLE = ('LoadImageFromFile', 'GreyToColour', 'Normalize', 'LoadAnnotations', 'MaskValues', 'Resize')
+REPEATABLE = (
+    'LoadImageFromFile',
+    'GreyToColour',
+    'Normalize',
+    'LoadAnnotations',
+    'MaskValues',
+    'Resize',
+    'FixShapeResize',
+)
 # For each data set in each process. Later images are read as usual.
 MAX_BYTES = 2**30
 

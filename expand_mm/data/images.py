@@ -11,12 +11,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..pixels import decode
 from .cache import remembered
 from .findings import Findings
 from .record import Size
 
-# Grey or colour at the file's own depth, turned as with the loader's usual flag.
-AS_SAVED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
 THUMBNAIL = 16
 # An image whose thumbnail varies by less than this share of its brightness shows nothing to compare.
 FLAT = 0.004
@@ -42,14 +41,6 @@ class ImageFacts(NamedTuple):
     @property
     def is_deep(self) -> bool:
         return self.depth != 'uint8'
-
-
-def decode(content: bytes) -> np.ndarray | None:
-    """Grey, or blue, green and red. None if the loader would fail."""
-    try:
-        return cv2.imdecode(np.frombuffer(content, np.uint8), AS_SAVED)
-    except cv2.error:
-        return None
 
 
 def digest_of(content: bytes) -> str:
@@ -80,7 +71,8 @@ def inspect_image(path: Path) -> ImageFacts | None:
     if pixels is None:
         return None
     depth = pixels.dtype.name
-    low, high = 0.0, 255.0
+    low = 0.0
+    high = 255.0
     if depth != 'uint8':
         pixels = pixels.astype(np.float32)
         low, high = _range(pixels)
@@ -89,7 +81,8 @@ def inspect_image(path: Path) -> ImageFacts | None:
 
 
 def _range(pixels: np.ndarray) -> tuple[float, float]:
-    low, high = pixels.min(), pixels.max()
+    low = pixels.min()
+    high = pixels.max()
     if np.isfinite([low, high]).all():
         inner = np.percentile(pixels[::2, ::2], [OUTLIERS, 100 - OUTLIERS])
         if inner[0] < inner[1]:

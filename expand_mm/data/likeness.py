@@ -72,7 +72,8 @@ class Likeness:
         return np.column_stack([asking[rows], offered[nearest[rows, columns]]])
 
     def _agree(self, pairs: np.ndarray, tolerance: Tolerance) -> np.ndarray:
-        first, second = self.thumbnails[pairs[:, 0]], self.thumbnails[pairs[:, 1]]
+        first = self.thumbnails[pairs[:, 0]]
+        second = self.thumbnails[pairs[:, 1]]
         agree = np.zeros(len(pairs), bool)
         for mirrored in (second, second[:, ::-1]):
             for turns in range(4):

@@ -11,13 +11,12 @@ from pathlib import Path
 
 from ..errors import ExpandError
 from ..files import write_text
+from ..settings.keys import MANIFEST_KEY
 from .files import walk
 from .findings import Findings
 from .images import digest_of
 
 NAME = 'sources.manifest'
-# The top-level config key that holds the manifest's path.
-KEY = 'label_manifest'
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,9 @@ def signature(path: Path, digest: str | None = None) -> tuple[int, int, str]:
 
 def manifest_of(cfg: Mapping[str, object]) -> Manifest | None:
     """None also where the config has moved to a machine that lacks the file."""
-    if not cfg.get(KEY) or not Path(str(cfg[KEY])).exists():
+    if not cfg.get(MANIFEST_KEY) or not Path(str(cfg[MANIFEST_KEY])).exists():
         return None
-    return Manifest.load(Path(str(cfg[KEY])))
+    return Manifest.load(Path(str(cfg[MANIFEST_KEY])))
 
 
 def check_unchanged(cfg: Mapping[str, object], findings: Findings) -> None:

@@ -128,7 +128,8 @@ def neighbourhoods(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = codes.astype(np.float32)
     else:  # Greys take their place among the colours.
         order = np.where(codes < COLOUR, codes * 0x010101, codes - COLOUR).astype(np.float32)
-    lowest, highest = cv2.erode(order, WINDOW), cv2.dilate(order, WINDOW)
+    lowest = cv2.erode(order, WINDOW)
+    highest = cv2.dilate(order, WINDOW)
     return lowest == highest, (lowest < order) & (order < highest)
 
 

@@ -50,13 +50,17 @@ class MaskValues:
 
 def data_list(dataset: Any, findings: Findings) -> list[dict[str, Any]]:
     """What mmseg's ``BaseSegDataset`` reads from clean files."""
-    folder, mask_folder = dataset.data_prefix['img_path'], dataset.data_prefix.get('seg_map_path')
+    folder = dataset.data_prefix['img_path']
+    mask_folder = dataset.data_prefix.get('seg_map_path')
     mark, ending = _split_suffix(dataset.img_suffix)
-    images, masks, samples = Finder(), Finder(), []
+    images = Finder()
+    masks = Finder()
+    samples = []
     if source := ('' if os.path.isdir(dataset.ann_file) else dataset.ann_file):
         names = read_list(source, findings, keep_endings=not dataset.img_suffix)
     else:
-        source, files = folder, [str(path.relative_to(folder)) for path in walk(folder)]
+        source = folder
+        files = [str(path.relative_to(folder)) for path in walk(folder)]
         names = [file.removesuffix(dataset.img_suffix) for file in files if file.endswith(dataset.img_suffix)]
         # An image under another ending counts too, if it has a mask and is not itself one.
         others = (os.path.splitext(file)[0] for file in files if file.lower().endswith(IMAGE_ENDINGS))

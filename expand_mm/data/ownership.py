@@ -18,7 +18,9 @@ def files_of(cfg: Config) -> set[Path]:
     if (read := manifest.manifest_of(cfg)) is not None:
         paths += [Path(read.root, name) for name in read.read]
     for split in ('train', 'val', 'test'):
-        for settings in leaves(cfg[f'{split}_dataloader']['dataset']) if cfg.get(f'{split}_dataloader') else ():
+        if not cfg.get(f'{split}_dataloader'):
+            continue
+        for settings in leaves(cfg[f'{split}_dataloader']['dataset']):
             try:
                 dataset = DATASETS.build({**settings, 'lazy_init': True})
                 entries = dataset.load_data_list()

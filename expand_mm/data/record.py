@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-# Width and height in pixels.
-Size = tuple[int, int]
+from ..scaling import Size
+
 # Left, top, right and bottom in pixels, counted from 0.
 Box = tuple[float, float, float, float]
 # Gives an object's pixels, as booleans, in an image of the given size.

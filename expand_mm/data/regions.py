@@ -21,7 +21,8 @@ def outlined(name: str, outline: Sequence[Point]) -> Shape:
     corners = np.array(outline, float)
     if corners.shape[1:] != (2,) or not np.isfinite(corners).all():
         raise ValueError(f'{name!r} has points that are not pairs of numbers')
-    (left, top), (right, bottom) = corners.min(0).tolist(), corners.max(0).tolist()
+    (left, top) = corners.min(0).tolist()
+    (right, bottom) = corners.max(0).tolist()
     return Shape(name, (left, top, right, bottom), polygons([corners.ravel()]))
 
 

@@ -41,7 +41,8 @@ def drop_unusable_shapes(samples: Sequence[Sample], findings: Findings) -> None:
 
 def validate_mask_shape(sample: Sample, mask: MaskFacts, findings: Findings) -> bool:
     """Whether the mask can be scaled onto its image."""
-    (width, height), (image_width, image_height) = mask.size, sample.size
+    (width, height) = mask.size
+    (image_width, image_height) = sample.size
     rounding = max(width, height, image_width, image_height)
     if abs(width * image_height - height * image_width) <= rounding:
         return True

@@ -77,7 +77,8 @@ def data_list(dataset: Any, findings: Findings) -> list[dict[str, Any]]:
 
 
 def _read_listed(dataset: Any, findings: Findings) -> list[tuple[str, Sample]]:
-    images, labels = Finder(), Finder(('.xml',))
+    images = Finder()
+    labels = Finder(('.xml',))
     samples = []
     for name in read_list(dataset.ann_file, findings):
         image_path = os.path.join(dataset.sub_data_root, dataset.img_subdir, f'{name}.jpg')
@@ -91,7 +92,8 @@ def _read_listed(dataset: Any, findings: Findings) -> list[tuple[str, Sample]]:
 
 def _keep_classes(sample: Sample, classes: Sequence[Any]) -> list[str]:
     """Give each box its class's own spelling. Remove the boxes of no class, and return their names."""
-    kept, unknown = [], []
+    kept = []
+    unknown = []
     for shape in sample.shapes:
         if shape.name in classes:
             kept.append(shape)

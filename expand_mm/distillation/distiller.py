@@ -51,7 +51,7 @@ def Distiller(
     model, _ = build_expanded(hand_on(student, data_preprocessor), {})
     if not Path(teacher_config).is_file():
         raise ExpandError(f'Distiller.teacher_config: {teacher_config} is not a file')
-    teacher, _ = load_plain_model(Config.fromfile(teacher_config), Path(teacher_checkpoint).expanduser())
+    teacher = load_plain_model(Config.fromfile(teacher_config), Path(teacher_checkpoint).expanduser())
     teacher.requires_grad_(False).eval()
     _check_same_inputs(model, teacher)
     _Lesson(teacher, loss or 'feature', weight, temperature).attach(model)
@@ -84,7 +84,10 @@ class _Lesson:
     """
 
     def __init__(self, teacher: nn.Module, loss: str, weight: float, temperature: float) -> None:
-        self.teacher, self.loss, self.weight, self.temperature = teacher, LOSSES[loss], weight, temperature
+        self.teacher = teacher
+        self.loss = LOSSES[loss]
+        self.weight = weight
+        self.temperature = temperature
         self.outputs: list[Any] | None = None
 
     def attach(self, student: nn.Module) -> None:
@@ -101,7 +104,8 @@ class _Lesson:
             self.outputs.append(output)
 
     def __call__(self, student: nn.Module, args: Any, kwargs: dict[str, Any], losses: Any) -> Any:
-        outputs, self.outputs = self.outputs, None
+        outputs = self.outputs
+        self.outputs = None
         call = {**dict(zip(('inputs', 'data_samples', 'mode'), args)), **kwargs}
         if call.get('mode') != 'loss' or not outputs:
             return losses

@@ -63,7 +63,8 @@ class Loss(ABC):
 class Feature(Loss):
     """The share of the teacher's features that no 1x1 conv on the student's explains. That conv is solved for."""
 
-    paths, needs = ('neck', 'backbone'), 'a model with feature maps'
+    paths = ('neck', 'backbone')
+    needs = 'a model with feature maps'
 
     def teach(self, teacher: Any, inputs: Tensor) -> Any:
         return teacher.extract_feat(inputs)
@@ -90,14 +91,16 @@ class _Scores(Loss):
 
 
 class SoftLabel(_Scores):
-    paths, needs = ('decode_head.conv_seg',), 'a segmentor with one per-pixel decode head'
+    paths = ('decode_head.conv_seg',)
+    needs = 'a segmentor with one per-pixel decode head'
 
     def teach(self, teacher: Any, inputs: Tensor) -> Any:
         return teacher.decode_head(teacher.extract_feat(inputs))
 
 
 class Logit(_Scores):
-    paths, needs = ('bbox_head',), 'a dense detector'
+    paths = ('bbox_head',)
+    needs = 'a dense detector'
 
     def maps(self, output: Any) -> list[Tensor]:
         return super().maps(list(output[0]))

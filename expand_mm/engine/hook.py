@@ -12,10 +12,11 @@ from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 from torch.optim import Optimizer
 
-from ..algebra.layer import Expanded, Nonlinear, expansion_of
-from ..algebra.stepping import parameters_of
+from ..algebra.fitted.stepping import parameters_of
+from ..algebra.model import FITTED, PAPER, expansions, nonlinear_layers
 from ..checkpoint import training
 from ..errors import ExpandError
+from ..metrics.threshold import chosen_score_thr
 from ..settings.keys import plain_config
 from .merged_models import MERGED_NAME, write_merged
 
@@ -49,19 +50,18 @@ class ExpandHook(Hook):
         self.merge_at_end = merge_at_end
 
     def before_train(self, runner: Runner) -> None:
-        layers = [layer for layer in bare_model(runner).modules() if expansion_of(layer)]
-        weights = [layer.weight for layer in layers if not isinstance(layer, Expanded)]
-        factors = [layer.factors()[0] for layer in layers if isinstance(layer, Expanded)]
-        held = {
-            p for each in optimizers_of(runner).values() if isinstance(each, Optimizer) for p in parameters_of(each)
-        }
-        if any(kind and held.isdisjoint(kind) for kind in (weights, factors)):
-            raise ExpandError(
-                "no torch optimizer holds an expanded layer's weight, or under init='paper' and act_cfg its factors. "
-                'Build the optimizer from model.parameters()'
-            )
+        model = bare_model(runner)
+        optimizers = [each for each in optimizers_of(runner).values() if isinstance(each, Optimizer)]
+        held = {parameter for optimizer in optimizers for parameter in parameters_of(optimizer)}
+        for method in (FITTED, PAPER):
+            needed = [method.parameter(model.get_submodule(name)) for name in expansions(model, method)]
+            if needed and held.isdisjoint(needed):
+                raise ExpandError(
+                    "no torch optimizer holds an expanded layer's weight, or under init='paper' and act_cfg its "
+                    'factors. Build the optimizer from model.parameters()'
+                )
         publishes = any(getattr(hook, 'published_keys', None) for hook in runner.hooks)
-        if publishes and factors:
+        if publishes and expansions(model, PAPER):
             raise ExpandError(
                 f"published_keys would publish the factors of init='paper' or act_cfg. Instead, ship {MERGED_NAME}"
             )
@@ -73,7 +73,7 @@ class ExpandHook(Hook):
     def after_train(self, runner: Runner) -> None:
         if not self.merge_at_end:
             return
-        if any(isinstance(layer, Nonlinear) for layer in bare_model(runner).modules()):
+        if nonlinear_layers(bare_model(runner)):
             runner.logger.info('No merged model is written: with act_cfg, the chains equal no plain layers.')
             return
         write_merged(runner)
@@ -105,4 +105,4 @@ def write_final_model(runner: Runner) -> None:
 
 def _complete(runner: Runner, checkpoint: dict[str, Any]) -> None:
     config = plain_config(runner.cfg) if isinstance(runner.cfg.get('model'), dict) else None
-    training.complete(checkpoint, bare_model(runner), config)
+    training.complete(checkpoint, bare_model(runner), config, chosen_score_thr(runner.message_hub))

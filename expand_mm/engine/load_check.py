@@ -11,8 +11,9 @@ from mmengine.hooks import Hook
 from mmengine.model import BaseTTAModel
 from mmengine.runner import BaseLoop, Runner
 
-from ..algebra.keys import find_chains, is_nonlinear
-from ..algebra.layer import Nonlinear, cannot_merge
+from ..algebra.model import nonlinear_layers
+from ..algebra.paper.keys import find_chains, is_nonlinear
+from ..algebra.paper.layer import cannot_merge
 from ..checkpoint import format_1, training
 from ..checkpoint.weights import state_of
 from ..errors import ExpandError
@@ -24,12 +25,16 @@ ANNEALING_LENGTHS = ('total_iters', 'T_max', 'total_steps')
 
 
 class LoadCheck(Hook):
-    """Runs first, for one load. It leaves a plain run's checkpoint for a plain model as it is."""
+    """Runs first, for one load. With ``only_ours``, it looks at no checkpoint that the plugin did not write."""
 
-    def __init__(self, filename: str, resuming: bool) -> None:
-        self.filename, self.resuming = filename, resuming
+    def __init__(self, filename: str, resuming: bool, only_ours: bool) -> None:
+        self.filename = filename
+        self.resuming = resuming
+        self.only_ours = only_ours
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        if self.only_ours and not training.record_of(checkpoint):
+            return
         model = bare_model(runner)
         training.check_format(checkpoint, self.filename)
         if self.resuming:
@@ -45,7 +50,7 @@ class LoadCheck(Hook):
         scoring = not isinstance(runner._train_loop, BaseLoop) and any(
             isinstance(loop, BaseLoop) for loop in (runner._val_loop, runner._test_loop)
         )
-        if scoring and not any(isinstance(layer, Nonlinear) for layer in model.modules()):
+        if scoring and not nonlinear_layers(model):
             for prefix, keys in find_chains(checkpoint.get('state_dict', checkpoint)).items():
                 if is_nonlinear(keys[0]):
                     raise ExpandError(f'{self.filename}: {cannot_merge(prefix.removesuffix("."))}')
@@ -102,5 +107,5 @@ class RequireFit(Hook):
             faults = [f'it has no {key}' for key in missing if not key.endswith('num_batches_tracked')]
             faults += [f'the model has no {key}' for key in unexpected if key.partition('.')[0] in parts]
         if faults:
-            more = f' ({len(faults) - 1} more)' * (len(faults) > 1)
+            more = f' ({len(faults) - 1} more)' if faults[1:] else ''
             raise ExpandError(f"{self.filename} does not fit the config's model: {faults[0]}{more}")

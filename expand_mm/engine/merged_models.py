@@ -34,7 +34,8 @@ class SetAsideMerged(Hook):
 
 def write_merged(runner: Runner, best_is_plain: bool = False) -> None:
     """Merge the last weights and each ``save_best`` checkpoint, and name the file to ship."""
-    ship, reason = Path(runner.work_dir, MERGED_NAME), 'the last weights'
+    ship = Path(runner.work_dir, MERGED_NAME)
+    reason = 'the last weights'
     # Saving runs every hook, so the merge sees what a checkpoint holds: EMA's average, for one.
     with scratch(ship.with_stem('final')) as final:
         progress = {'epoch': runner.epoch, 'iter': runner.iter}
@@ -49,10 +50,12 @@ def write_merged(runner: Runner, best_is_plain: bool = False) -> None:
                 runner.logger.info(f'The best checkpoint by {metric}, {path}, is gone and cannot be merged')
                 continue
             if best_is_plain:
-                ship, reason = Path(path), f'the best weights by {metric}'
+                ship = Path(path)
+                reason = f'the best weights by {metric}'
                 continue
             stem = BEST_STEM + ('_' + re.sub(r'\W', '_', metric) if len(best) > 1 else '')
-            ship, reason = ship.with_stem(stem), f'the best weights by {metric}'
+            ship = ship.with_stem(stem)
+            reason = f'the best weights by {metric}'
             _merge(runner, Path(source), ship)
     runner.logger.info(f'The file to ship is {ship}: {reason}')
 

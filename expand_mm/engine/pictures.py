@@ -9,8 +9,9 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..data.loading import Window, read_for_display
+from ..data.loading import read_for_display
 from ..errors import ExpandError
+from ..window import Window
 
 
 class Pictures(Hook):
@@ -18,14 +19,16 @@ class Pictures(Hook):
 
     def __init__(self, folder: Path | None, show: bool, wait_time: float, window: Window | None) -> None:
         self.window = window
-        self.folder, self.options = folder, {'show': show, 'wait_time': wait_time}
+        self.folder = folder
+        self.options = {'show': show, 'wait_time': wait_time}
         self.names: set[str] = set()
 
     def after_test_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Sequence[Any] = ()
     ) -> None:
         for sample in outputs:
-            source, target = Path(sample.img_path), None
+            source = Path(sample.img_path)
+            target = None
             name = source.name if source.name not in self.names else f'{len(self.names)}_{source.name}'
             self.names.add(name)
             if self.folder is not None:

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import mmengine.runner.runner
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
 from ..checkpoint.reading import read_checkpoint
 from ..errors import ExpandError
-from ..files import atomic, claim, write_text
-from ..patching import around
+from ..files import atomic, write_text
+from ..patches import around
 
 EARLIER_NOTE = '.earlier_checkpoints'
 # A checkpoint is a zip file, whose end has a checksum of each entry.
@@ -70,18 +69,29 @@ def _latest_whole(work_dir: str) -> str | None:
     return None
 
 
-def _train(original: Callable[..., Any], runner: Runner) -> Any:
-    if runner.rank:
-        return original(runner)
-    with claim(Path(runner.work_dir)):
-        return original(runner)
+def load_or_resume(runner: Runner, original: Callable[[], None]) -> None:
+    """MMEngine would trust the ``last_checkpoint`` note."""
+    if runner._resume and runner._load_from is None and not runner._has_loaded:
+        runner._load_from = latest_checkpoint(runner.work_dir)
+    original()
 
 
-def _save(original: Callable[..., Any], checkpoint: Any, filename: str, *args: Any, **kwargs: Any) -> None:
-    if '://' in str(filename):  # An object store takes a file whole or not at all.
-        return original(checkpoint, filename, *args, **kwargs)
-    with atomic(Path(filename)) as partial:
-        return original(checkpoint, str(partial), *args, **kwargs)
+def save_whole(
+    runner: Runner, original: Callable[..., None], out_dir: str, filename: str, *args: Any, **kwargs: Any
+) -> None:
+    if runner.rank or '://' in str(out_dir):  # An object store takes a file whole or not at all.
+        return original(out_dir, filename, *args, **kwargs)
+    path = Path(out_dir, filename)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as partial:
+        return original(str(partial.parent), partial.name, *args, **kwargs)
+
+
+def save_before_removing(hook: CheckpointHook) -> None:
+    """MMEngine removes the old checkpoint first, and the old best one even from the folder of another run."""
+    for name in ('_save_checkpoint_with_step', '_save_best_checkpoint'):
+        if name not in vars(hook):
+            around(hook, name, functools.partial(_save_then_remove, hook))
 
 
 class _Postponed:
@@ -89,19 +99,18 @@ class _Postponed:
 
     def __init__(self, backend: Any) -> None:
         self.removed: list[str] = []
-        self.backend, self.remove = backend, self.removed.append
+        self.backend = backend
+        self.remove = self.removed.append
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
 
 
-def _save_then_remove(original: Callable[..., Any], hook: Any, *args: Any, **kwargs: Any) -> None:
-    """MMEngine removes the old checkpoint first, and the old best one even from the folder of another run."""
-    if (backend := getattr(hook, 'file_backend', None)) is None:  # A validation by itself saves nothing.
-        return original(hook, *args, **kwargs)
+def _save_then_remove(hook: CheckpointHook, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    backend = hook.file_backend
     hook.file_backend = postponed = _Postponed(backend)
     try:
-        original(hook, *args, **kwargs)
+        original(*args, **kwargs)
     finally:
         hook.file_backend = backend
     for path in set(postponed.removed) - {hook.last_ckpt, *best_checkpoints(hook).values()}:
@@ -115,12 +124,3 @@ def best_checkpoints(hook: Any) -> dict[str, str]:
     if getattr(hook, 'best_ckpt_path', None):
         paths = {hook.key_indicators[0]: hook.best_ckpt_path}
     return {metric: path for metric, path in paths.items() if path}
-
-
-@functools.cache
-def install() -> None:
-    around(Runner, 'train', _train)
-    around(mmengine.runner.runner, 'save_checkpoint', _save)
-    around(mmengine.runner.runner, 'find_latest_checkpoint', lambda _, work_dir: latest_checkpoint(work_dir))
-    for name in ('_save_checkpoint_with_step', '_save_best_checkpoint'):
-        around(CheckpointHook, name, _save_then_remove)

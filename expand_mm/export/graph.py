@@ -1,113 +1,87 @@
-"""One ONNX graph from an image to the final boxes or mask."""
+"""A trained model as an ONNX graph, in either form."""
 
 from __future__ import annotations
 
 import inspect
 import io
-import json
+import tempfile
 import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import onnx
+import onnxruntime
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import ExpandError
-from .heads import DECODERS
-from .resizing import Preparation
+from ..inference.metadata import to_metadata
+from ..inference.onnx_predictor import INPUT
+from ..inference.trained import Trained
+from ..scaling import Size
+from .raw import RawDetector, RawSegmentor, example_input
+from .whole import WholeDetector, WholeSegmentor
 
 OPSET = 17
+# The side of the image that a trace runs on, for a model that takes images at their own size.
+EXAMPLE_SIDE = 256
 
 
-class Detector(nn.Module):
-    outputs = {'boxes': {0: 'detections'}, 'scores': {0: 'detections'}, 'labels': {0: 'detections'}}  # noqa: RUF012
-
-    def __init__(self, model: Any, prepare: Preparation) -> None:
-        super().__init__()
-        self.model, self.prepare, head = model, prepare, type(getattr(model, 'bbox_head', model)).__name__
-        if head not in DECODERS:
-            raise ExpandError(f'export takes detectors with {", ".join(DECODERS)}, and segmentors; this is a {head}')
-        if (canvas := prepare.canvas()) is None:
-            raise ExpandError('export needs a detector with one input size: a Resize without keep_ratio, or a Pad')
-        self.canvas, self.decode, self.cfg = canvas, DECODERS[head], model.bbox_head.test_cfg
-        if self.cfg.nms.get('type', 'nms') != 'nms' or self.cfg.nms.get('class_agnostic'):
-            raise ExpandError(f'export takes plain NMS within each class; got {dict(self.cfg.nms)}')
-
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, size, scaled = self.prepare(image)
-        x = x.view([int(side) for side in x.shape])  # The sizes are fixed from here on.
-        boxes, scores = self.decode(self.model.bbox_head, self.model(x, mode='tensor'), self.canvas)
-        boxes = boxes * (size.float() / scaled).flip(0).repeat(2)
-        if (least := self.cfg.get('min_bbox_size', -1)) >= 0:
-            scores = scores * ((boxes[:, 2:] - boxes[:, :2]).min(1, keepdim=True).values > least)
-        most = torch.tensor([self.cfg.get('max_per_img') or scores.numel()])
-        kept = _Suppression.apply(boxes[None], scores.T[None], most, torch.tensor([self.cfg.nms.iou_threshold]))
-        labels, places = kept[:, 1], kept[:, 2]
-        scores = scores.flatten()[places * scores.shape[1] + labels]
-        count: Any = torch.minimum(torch._shape_as_tensor(scores), most)[0]
-        scores, order = scores.topk(count)
-        return boxes[places[order]], scores, labels[order]
+def whole_graph(trained: Trained) -> onnx.ModelProto:
+    graph = WholeSegmentor(trained) if trained.facts.has_masks else WholeDetector(trained)
+    scaling = graph.prepare.geometry.scaling
+    width, height = scaling.size if scaling else (EXAMPLE_SIDE, EXAMPLE_SIDE)
+    image = torch.zeros(height, width, 3, dtype=torch.float32 if trained.facts.window else torch.uint8)
+    model = _trace(graph, image, list(graph.outputs), {INPUT: {0: 'height', 1: 'width'}, **graph.outputs})
+    onnx.helper.set_model_props(model, to_metadata(trained.facts, None))
+    return model
 
 
-class Segmentor(nn.Module):
-    outputs = {'mask': {0: 'height', 1: 'width'}}  # noqa: RUF012
-
-    def __init__(self, model: Any, prepare: Preparation) -> None:
-        super().__init__()
-        self.model, self.prepare = model, prepare
-        if type(model).__name__ != 'EncoderDecoder' or (model.test_cfg or {}).get('mode', 'whole') != 'whole':
-            raise ExpandError("export takes an EncoderDecoder with test_cfg.mode='whole'")
-        for parent in list(model.modules()):
-            for name, layer in parent.named_children():
-                # mmseg's own turns its factor into a size, which the trace would fix.
-                if (
-                    type(layer).__module__.startswith('mmseg.')
-                    and type(layer).__name__ == 'Upsample'
-                    and not layer.size
-                ):
-                    setattr(parent, name, nn.Upsample(None, layer.scale_factor, layer.mode, layer.align_corners))
-
-    def forward(self, image: Tensor) -> Tensor:
-        x, size, scaled = self.prepare(image)
-        options = {'mode': 'bilinear', 'align_corners': self.model.align_corners}
-        logits = F.interpolate(self.model(x, mode='tensor'), x.shape[2:], **options)[:, :, : scaled[0], : scaled[1]]
-        logits = F.interpolate(logits, (size[0], size[1]), **options)[0]
-        if self.model.out_channels == 1:
-            return (logits[0].sigmoid() > self.model.decode_head.threshold).long()
-        return logits.argmax(0)
+def raw_graph(trained: Trained, image_size: Size, batch_size: int = 1) -> onnx.ModelProto:
+    """``image_size`` is that of a usual image."""
+    graph = RawSegmentor(trained, image_size) if trained.facts.has_masks else RawDetector(trained)
+    model = _folded(_trace(graph, example_input(graph.feeding, batch_size), graph.outputs, None))
+    onnx.helper.set_model_props(model, to_metadata(trained.facts, graph.feeding))
+    return model
 
 
-class _Suppression(torch.autograd.Function):
-    """ONNX's NMS, which gives rows of image, class and box. Tracing needs only the shape of its result."""
-
-    @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
-        return torch.zeros(2, 3, dtype=torch.long)
-
-    @staticmethod
-    def symbolic(graph: Any, *inputs: Any) -> Any:
-        return graph.op('NonMaxSuppression', *inputs, graph.op('Constant', value_t=torch.zeros(1)))
+def set_score_thr(model: onnx.ModelProto, score_thr: float) -> None:
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, {**metadata, 'score_thr': str(score_thr)})
 
 
-def graph_of(model: Any, pipeline: list[Any]) -> Detector | Segmentor:
-    kind = Segmentor if hasattr(model, 'decode_head') else Detector
-    return kind(model, Preparation(pipeline, model.data_preprocessor)).eval()
-
-
-def to_onnx(graph: Detector | Segmentor, image: Tensor) -> onnx.ModelProto:
-    # The tracing exporter, which newer versions of torch no longer take by default.
-    tracing: Any = {'dynamo': False} if 'dynamo' in inspect.signature(torch.onnx.export).parameters else {}
+def _trace(
+    graph: nn.Module, example: Tensor, outputs: Sequence[str], free_axes: Mapping[str, Mapping[int, str]] | None
+) -> onnx.ModelProto:
+    options: dict[str, Any] = {'input_names': [INPUT], 'output_names': list(outputs), 'dynamic_axes': free_axes}
+    if 'dynamo' in inspect.signature(torch.onnx.export).parameters:
+        options['dynamo'] = False  # the tracing exporter, which newer versions of torch no longer take by default
+    file: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter('ignore')  # about values that become constants; the parity check judges the result
-        axes = {'image': {0: 'height', 1: 'width'}, **graph.outputs}
-        names = {'input_names': ['image'], 'output_names': list(graph.outputs), 'dynamic_axes': axes}
-        torch.onnx.export(graph, (image,), file := io.BytesIO(), opset_version=OPSET, **names, **tracing)
+        torch.onnx.export(graph.eval(), (example,), file, opset_version=OPSET, **options)
     return _unshared(onnx.load_from_string(file.getvalue()))
 
 
+def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With every shape worked out, since small runtimes cannot. The basic level adds no operator of onnxruntime's."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 3
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(Path(folder, 'folded.onnx'))
+        onnxruntime.InferenceSession(model.SerializeToString(), options, providers=['CPUExecutionProvider'])
+        folded = onnx.load(options.optimized_model_filepath)
+    del folded.opset_import[:]
+    folded.opset_import.extend(model.opset_import)
+    # The tracer names the sizes that it does not know, and they would stay free.
+    for output in folded.graph.output:
+        output.type.tensor_type.ClearField('shape')
+    return onnx.shape_inference.infer_shapes(folded, data_prop=True)
+
+
 def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
-    """torch stores equal weights once, such as the two biases of a residual sum. In INT8, those would be misread."""
+    """torch stores equal weights once, behind Identity nodes. Quantising needs each conv's own."""
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in [node for node in model.graph.node if node.op_type == 'Identity' and node.input[0] in stored]:
         copy = model.graph.initializer.add()
@@ -115,9 +89,3 @@ def _unshared(model: onnx.ModelProto) -> onnx.ModelProto:
         copy.name = node.output[0]
         model.graph.node.remove(node)
     return model
-
-
-def describe(model: onnx.ModelProto, classes: Any, deep: bool) -> None:
-    values = "float32 with the file's own values" if deep else 'uint8'
-    facts = {'classes': json.dumps(list(map(str, classes))), 'image': f'height x width x RGB, {values}, of any size'}
-    onnx.helper.set_model_props(model, facts)

@@ -34,6 +34,10 @@ class EarlierSplit:
         stored = manifest.Manifest.load(place / manifest.NAME)
         return cls(stored.seed, stored.sides, by_name)
 
+    def over(self, other: EarlierSplit) -> EarlierSplit:
+        """This split, and the other one for the images that this one does not know."""
+        return EarlierSplit(self.seed, other.by_digest | self.by_digest, other.by_name | self.by_name)
+
     def sides(self, facts: Mapping[Path, ImageFacts], folder: Folder) -> dict[Path, str]:
         found = {path: self.by_digest[image.digest] for path, image in facts.items() if image.digest in self.by_digest}
         if self.by_name:

@@ -36,7 +36,8 @@ class Painter:
 
     def labels(self, sample: Sample) -> np.ndarray:
         labels = np.zeros(sample.size[::-1], np.uint8)
-        for shape in sample.shapes if self.in_own_order else sorted(sample.shapes, key=_area, reverse=True):
+        shapes = sample.shapes if self.in_own_order else sorted(sample.shapes, key=_area, reverse=True)
+        for shape in shapes:
             assert shape.region is not None
             try:
                 pixels = shape.region(sample.size)

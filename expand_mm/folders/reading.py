@@ -12,12 +12,13 @@ import numpy as np
 from ..data.cache import in_threads
 from ..data.depth import spoilt_at_8_bits, window_over
 from ..data.images import ImageFacts
-from ..data.loading import Window
 from ..data.mask_files import IGNORED, Value
 from ..data.record import Sample
 from ..data.validation import drop_unusable_shapes, summarise, validate_images
+from ..window import Window
 from . import mask_classes, object_classes
 from .class_files import VOID, class_list
+from .class_order import ClassOrder, known_first
 from .collecting import collect
 from .earlier import EarlierSplit
 from .folder import Folder
@@ -39,6 +40,7 @@ class Wishes:
     split_folders: Mapping[str, Sequence[str]] = field(default_factory=dict)
     draw_split: bool = False
     seed: int = 0
+    known_classes: Sequence[str] = ()  # an earlier model's, which keep their labels
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,9 @@ def _read_masks(samples: Sequence[Sample], folder: Folder, wishes: Wishes, keep_
     meaning = mask_classes.interpret(samples, listed, options, folder.findings)
     if meaning.is_blended:
         folder.findings.remark('smoothed edges in the masks take the class that they show most of')
-    return Labels(meaning.classes, _make_masks(samples, meaning.classes, meaning.labels, keep_mask), meaning.label_of)
+    order = ClassOrder.of(meaning.classes, wishes.known_classes)
+    shown_by = _make_masks(samples, order, meaning.labels, keep_mask)
+    return Labels(order.classes, shown_by, {value: int(order.labels[own]) for value, own in meaning.label_of.items()})
 
 
 def _read_objects(
@@ -146,20 +150,21 @@ def _read_objects(
     findings.raise_faults()
     if keep_mask is not None:
         painter = Painter.of(samples, classes, in_own_order=kind in ('labelme', 'cvat'), findings=findings)
-        return Labels(painter.classes, _make_masks(samples, painter.classes, painter.labels, keep_mask), {})
+        order = ClassOrder.of(painter.classes, wishes.known_classes)
+        return Labels(order.classes, _make_masks(samples, order, painter.labels, keep_mask), {})
     for sample in samples:
         sample.shapes = [shape for shape in sample.shapes if shape.name != VOID]
     shown_by = {sample.image: collections.Counter(shape.name for shape in sample.shapes) for sample in samples}
-    return Labels(classes, shown_by, {})
+    return Labels(known_first(classes, wishes.known_classes), shown_by, {})
 
 
 def _make_masks(
-    samples: Sequence[Sample], classes: list[str], labels_of: Callable[[Sample], np.ndarray], keep_mask: MaskSink
+    samples: Sequence[Sample], order: ClassOrder, labels_of: Callable[[Sample], np.ndarray], keep_mask: MaskSink
 ) -> dict[Path, collections.Counter[str]]:
     def make(sample: Sample) -> collections.Counter[str]:
-        labels = labels_of(sample)
+        labels = order.labels[labels_of(sample)]
         keep_mask(sample, labels)
         pixels = np.bincount(labels.ravel(), minlength=IGNORED).tolist()
-        return collections.Counter({name: count for name, count in zip(classes, pixels) if count})
+        return collections.Counter({name: count for name, count in zip(order.classes, pixels) if count})
 
     return dict(zip((sample.image for sample in samples), in_threads(make, samples, 'Writing masks')))

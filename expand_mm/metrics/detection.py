@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from mmdet.evaluation import CocoMetric, VOCMetric, eval_map
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from mmdet.evaluation import CocoMetric, VOCMetric
+from mmengine.logging import MessageHub, print_log
 
 from .class_scores import distinct_names, report
+from .curves import IOU, coco_curves, match_coco, voc_curves
+from .threshold import Curve, best_score_thr, mean_f1, note_score_thr
 
-IOU = 0.5
 COLUMNS = ('AP', 'Recall', 'Precision')
 
 
@@ -26,39 +22,43 @@ class VOCPrecisionRecall(VOCMetric):
 
     Args:
         score_thr: Recall and precision count the detections that score at least this.
+        chooses_threshold: Whether to note the threshold with the best F1 for the run's checkpoints.
     """
 
-    def __init__(self, score_thr: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, score_thr: float = 0.5, chooses_threshold: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.score_thr = score_thr
+        self.chooses_threshold = chooses_threshold
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         stock = super().compute_metrics(results)
-        options = {'iou_thr': self.iou_thrs[0], 'eval_mode': self.eval_mode, 'use_legacy_coordinate': True}
+        truths, detections = zip(*results)
+        curves = voc_curves(truths, detections, self.iou_thrs[0], self.eval_mode)
         # Stock keys come first and keep their values, so `save_best='auto'` means what it did.
-        return {**stock, **_class_scores(self, *zip(*results), **options), **stock}
+        return {**stock, **_class_scores(self, curves, self.iou_thrs[0]), **stock}
 
 
 class CocoPrecisionRecall(CocoMetric):
     """``CocoMetric``, plus the same scores for its boxes at IoU 0.5. Crowds count as in pycocotools."""
 
-    def __init__(self, score_thr: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, score_thr: float = 0.5, chooses_threshold: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.score_thr = score_thr
+        self.chooses_threshold = chooses_threshold
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         stock = super().compute_metrics(results)
         if self.format_only:
             return stock
-        with contextlib.redirect_stdout(io.StringIO()):  # pycocotools reports on its progress.
-            scores = self._class_scores([found for _, found in results])
-        ours = report(scores, COLUMNS, _title(IOU, self.score_thr))
+        predictions = [found for _, found in results]
+        image_ids = [found['img_id'] for found in predictions]
+        evaluation = match_coco(self._coco_api, self._as_results(predictions), image_ids, self.cat_ids)
+        ours = _class_scores(self, coco_curves(evaluation, self.cat_ids), IOU)
         del ours['mAP']  # COCO's own is `bbox_mAP`.
         return {**stock, **ours}
 
-    def _class_scores(self, predictions: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, float]]:
-        """By pycocotools' own matching, in which a crowd excuses any number of detections inside it."""
-        boxes = [
+    def _as_results(self, predictions: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        return [
             {
                 'image_id': found['img_id'],
                 'category_id': self.cat_ids[label],
@@ -69,49 +69,21 @@ class CocoPrecisionRecall(CocoMetric):
             for box, score, label in zip(found['bboxes'], found['scores'].tolist(), found['labels'])
             if label < len(self.cat_ids)
         ]
-        evaluation = COCOeval(self._coco_api, self._coco_api.loadRes(boxes) if boxes else COCO(), 'bbox')
-        settings = evaluation.params
-        settings.catIds = self.cat_ids
-        settings.imgIds = [found['img_id'] for found in predictions]
-        settings.iouThrs = np.array([IOU])
-        settings.areaRng = settings.areaRng[:1]  # all sizes
-        settings.maxDets = [max(len(found['scores']) for found in predictions)]
-        evaluation.evaluate()
-        evaluation.accumulate()
-        matches = collections.defaultdict(list)
-        for image in filter(None, evaluation.evalImgs):
-            matches[image['category_id']].append(image)
-
-        scores = {}
-        for name, category in zip(distinct_names(self.dataset_meta['classes']), self.cat_ids):
-            objects = sum(int((image['gtIgnore'] == 0).sum()) for image in matches[category])
-            if objects:
-                hits = np.concatenate([self._hits(image) for image in matches[category]])
-                curve = evaluation.eval['precision'][0, :, settings.catIds.index(category), 0, 0]
-                precision = float(hits.mean()) if len(hits) else 0.0
-                scores[name] = {'AP': float(curve.mean()), 'Recall': int(hits.sum()) / objects, 'Precision': precision}
-        return scores
-
-    def _hits(self, image: Mapping[str, Any]) -> np.ndarray:
-        """For each detection that counts, whether it found an object."""
-        counts = (np.array(image['dtScores']) >= self.score_thr) & ~image['dtIgnore'][0]
-        return image['dtMatches'][0][counts] > 0
 
 
-def _title(iou: float, score_thr: float) -> str:
-    return f'At IoU {iou}; recall and precision at score >= {score_thr}'
-
-
-def _class_scores(metric: Any, labels: Sequence[Any], detections: Sequence[Any], **options: Any) -> dict[str, float]:
-    _, curves = eval_map(detections, labels, logger='silent', **options)
+def _class_scores(
+    metric: VOCPrecisionRecall | CocoPrecisionRecall, curves: Mapping[int, Curve], iou: float
+) -> dict[str, float]:
+    names = distinct_names(metric.dataset_meta['classes'])
     scores = {}
-    for index, (name, curve) in enumerate(zip(distinct_names(metric.dataset_meta['classes']), curves)):
-        if curve['num_gts']:
-            # The curves run from the best score down, so the threshold is a position on them.
-            kept = sum(int((image[index][:, -1] >= metric.score_thr).sum()) for image in detections)
-            scores[name] = {
-                'AP': float(curve['ap']),
-                'Recall': float(curve['recall'][kept - 1]) if kept else 0.0,
-                'Precision': float(curve['precision'][kept - 1]) if kept else 0.0,
-            }
-    return report(scores, COLUMNS, _title(options['iou_thr'], metric.score_thr))
+    for label, curve in curves.items():
+        if label < len(names):
+            recall, precision = curve.at(metric.score_thr)
+            scores[names[label]] = dict(zip(COLUMNS, (curve.average_precision, float(recall), float(precision))))
+    reported = report(scores, COLUMNS, f'At IoU {iou}; recall and precision at score >= {metric.score_thr}')
+    if metric.chooses_threshold:
+        best = best_score_thr(curves.values())
+        note_score_thr(MessageHub.get_current_instance(), best)
+        if best is not None:
+            print_log(f'The mean F1 is best at score >= {best}: {mean_f1(curves.values()).max():.3f}', 'current')
+    return reported

@@ -14,7 +14,7 @@ from ..errors import ExpandError, suggest
 from ..settings.keys import type_name
 
 
-def with_precision_recall(evaluator: Any, cfg: Config) -> Any:
+def with_precision_recall(evaluator: Any, cfg: Config, chooses_threshold: bool = False) -> Any:
     """The evaluator's config with the stock metrics replaced, if ``cfg`` asks for that."""
     setting = cfg.get('precision_recall')
     if setting is None or setting is False:
@@ -27,7 +27,7 @@ def with_precision_recall(evaluator: Any, cfg: Config) -> Any:
     threshold = options.get('score_thr', 0)
     if isinstance(threshold, bool) or not isinstance(threshold, (int, float)) or not 0 <= threshold <= 1:
         raise ExpandError(f'precision_recall.score_thr must be a number from 0 to 1; got {threshold!r}')
-    return _swap(evaluator, options)
+    return _swap(evaluator, {**options, 'chooses_threshold': chooses_threshold})
 
 
 def _swap(metric: Any, options: dict[str, Any]) -> Any:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from ..algebra import marks
-from ..algebra.layer import Expanded, Nonlinear, cannot_merge, expand_layer, merge_layer
+from ..algebra.model import expansions, method_for, nonlinear_layers
+from ..algebra.paper.layer import cannot_merge
 from ..algebra.plan import Plan, Setting, make_plan
 from ..settings.options import parse_options
 from . import reinit
@@ -31,7 +31,7 @@ def expand(model: Model, type: str = 'CK', r: float = 4, **options: Any) -> Mode
     ['0.weight', '0.bias']
     """
     plan = apply_settings(model, {'': Setting('expand', parse_options({'type': type, 'r': r, **options}))})
-    if changed := [entry for entry in plan.entries if entry.note.startswith('CK')]:  # A Runner logs the plan.
+    if changed := [entry for entry in plan.entries if entry.falls_back]:  # A Runner logs the plan.
         first = changed[0]
         warnings.warn(f"{len(changed)} layers are expanded as CL, such as '{first.name}': {first.note}", stacklevel=2)
     return model
@@ -41,19 +41,21 @@ def apply_settings(model: nn.Module, settings: Mapping[str, Setting]) -> Plan:
     """Plan and expand. Every way into the plugin ends here."""
     plan = make_plan(model, settings)
     for entry in plan.entries:
-        if entry.expansion is not None:
-            apply = marks.mark if entry.expansion.fitted else expand_layer
-            (reinit.merge_at_start if entry.merges_at_start else apply)(entry.layer, entry.expansion)
+        if entry.expansion is None:
+            continue
+        if entry.merges_at_start:
+            reinit.merge_at_start(entry.layer, entry.expansion)
+        else:
+            method_for(entry.expansion).expand(entry.layer, entry.expansion)
     reinit.guard_init_weights(model)
     return plan
 
 
 def merge(model: Model) -> Model:
     """Make every expanded layer a plain one, in place, and return the model."""
-    for name, layer in model.named_modules():
-        if isinstance(layer, Nonlinear):
-            raise cannot_merge(name)
-    for layer in model.modules():
-        (merge_layer if isinstance(layer, Expanded) else marks.unmark)(layer)
+    if nonlinear := nonlinear_layers(model):
+        raise cannot_merge(nonlinear[0])
+    for name, expansion in expansions(model).items():
+        method_for(expansion).merge(model.get_submodule(name))
     reinit.unguard_init_weights(model)
     return model

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.model import revert_sync_batchnorm
+from mmengine.model import BaseModel, revert_sync_batchnorm
 from mmengine.registry import MODELS
-from torch import Tensor
 
-from ..algebra.keys import find_chains
 from ..checkpoint.reading import read_checkpoint
-from ..checkpoint.stored_chains import factors_of, stored_in
 from ..checkpoint.weights import merge_state, state_of
 from ..errors import ExpandError
 from ..settings.keys import plain_config
@@ -21,19 +17,20 @@ from .layout import lay_out
 from .wrapper import hand_on
 
 
-def load_plain_model(cfg: Config, checkpoint: Path) -> tuple[Any, dict[str, list[Tensor]]]:
-    """The plain model with the checkpoint's weights, and each chain by its weight's key. Uses up no random numbers."""
+def build_plain_model(cfg: Config) -> BaseModel:
+    """The config's original architecture, for one process. It uses up none of the run's random numbers."""
     plain = Config(plain_config(cfg))
     with torch.random.fork_rng(devices=[]):
-        model = revert_sync_batchnorm(MODELS.build(hand_on(plain.model, plain.get('data_preprocessor'))))
-    content = read_checkpoint(checkpoint)
-    state = state_of(content, checkpoint)
-    chains = {f'{prefix}weight': [state[key] for key in keys] for prefix, keys in find_chains(state).items()}
-    chains.update((f'{name}.weight', factors_of(name, entry)) for name, entry in stored_in(content).items())
+        return revert_sync_batchnorm(MODELS.build(hand_on(plain.model, plain.get('data_preprocessor'))))
+
+
+def load_plain_model(cfg: Config, checkpoint: Path) -> BaseModel:
+    model = build_plain_model(cfg)
+    state = state_of(read_checkpoint(checkpoint), checkpoint)
     try:
         model.load_state_dict(merge_state(state, checkpoint)[0])
     except RuntimeError as error:
         detail = ' '.join(str(error).split())[:400]
         raise ExpandError(f'{checkpoint} does not fit the model of {cfg.filename}: {detail}') from None
     lay_out(model, cfg)
-    return model, chains
+    return model

@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 from ..algebra.compose import compose
-from ..algebra.layer import Expanded, compact, expansion_of, start
+from ..algebra.model import expansion_of
+from ..algebra.paper.layer import Expanded, compact, start
 from ..algebra.schemes import Expansion
 
 

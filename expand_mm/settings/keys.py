@@ -18,7 +18,10 @@ from .values import as_dict
 PLUGIN = 'expand_mm'
 # Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.
 OPTIONAL_KEYS = ('precision_recall', 'channels_last', 'cache_images')
-OUR_TRANSFORMS = {'CorruptLabels', 'GreyToColour', 'MaskValues'}
+# The top-level key that holds the path of `init`'s manifest.
+MANIFEST_KEY = 'label_manifest'
+OUR_TRANSFORMS = {'CorruptLabels', 'GreyToColour', 'MaskValues', 'ObjectCrop'}
+OUR_HOOKS = ('ExpandHook', 'GradientConfusionHook')
 # Builders whose result is the model under this key.
 BUILDERS = {'ExpandWrapper': 'model', 'Distiller': 'student'}
 
@@ -45,7 +48,8 @@ def split_model_config(model: Any, key: str = 'model') -> tuple[Any, dict[str, S
             return node
         node = copy.copy(node)
         if _has_our_key(node):
-            value, name = node.pop('expand'), f'{key}.expand'
+            value = node.pop('expand')
+            name = f'{key}.expand'
             settings['.'.join(path)] = Setting(name, None if value is None else parse_options(value, name))
         inner = BUILDERS.get(type_name(node))
         for name, value in list(node.items()):
@@ -67,12 +71,11 @@ def plain_config(cfg: Config) -> dict[str, Any]:
         handed_on = {name: model[name] for name in ('data_preprocessor', '_scope_') if name in model}
         model = {**handed_on, **model[BUILDERS[type_name(model)]]}
     plain.update(model=model, load_from=None, resume=False)
-    ours = ('ExpandHook', 'GradientConfusionHook')
     if plain.get('custom_hooks'):
-        plain['custom_hooks'] = [hook for hook in plain['custom_hooks'] if type_name(hook) not in ours]
+        plain['custom_hooks'] = [hook for hook in plain['custom_hooks'] if type_name(hook) not in OUR_HOOKS]
     if plain.get('default_hooks'):
         plain['default_hooks'] = {
-            key: hook for key, hook in plain['default_hooks'].items() if type_name(hook) not in ours
+            key: hook for key, hook in plain['default_hooks'].items() if type_name(hook) not in OUR_HOOKS
         }
 
     custom = dict(plain.pop('custom_imports', None) or {})
@@ -85,6 +88,16 @@ def plain_config(cfg: Config) -> dict[str, Any]:
     if imports:
         plain['custom_imports'] = {**custom, 'imports': imports}
     return plain
+
+
+def names_plugin(cfg: Config) -> bool:
+    """Whether the config has one of the plugin's keys, names one of its classes, or imports it."""
+    if any(key in cfg for key in ('expand', MANIFEST_KEY, 'ignore_classes', *OPTIONAL_KEYS)):
+        return True
+    imports = imports_of(cfg.get('custom_imports') or {})
+    if any(name.split('.')[0] == PLUGIN for name in imports) or split_model_config(cfg.get('model'))[1]:
+        return True
+    return any(name in OUR_TRANSFORMS or name in OUR_HOOKS for name in _type_names(cfg.to_dict()))
 
 
 def import_plugin(cfg: Config) -> None:

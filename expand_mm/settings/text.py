@@ -13,6 +13,10 @@ from .values import BUILDERS, TAG
 WIDTH = 100
 
 
+class Code(str):
+    """An expression of our own, such as a variable's name, which is written as it stands. Never a user's text."""
+
+
 def config_text(config: Mapping[str, Any]) -> str:
     """The text of a config file. Top-level keys that cannot be variables are left out."""
     names = [name for name in config if _is_name(name) and name not in ('_base_', '__import__', 'dict', 'float')]
@@ -24,8 +28,11 @@ def _is_name(key: Any) -> bool:
 
 
 def literal(value: Any, indent: int = 0) -> str:
+    if isinstance(value, Code):
+        return value
     if isinstance(value, Mapping) and TAG in value:
-        kind, arguments = str(value[TAG]), literal(list(value.get('of') or ()), indent)[1:-1]
+        kind = str(value[TAG])
+        arguments = literal(list(value.get('of') or ()), indent)[1:-1]
         if kind == 'name':
             return f"__import__('pkgutil').resolve_name({arguments})"
         if kind not in BUILDERS:

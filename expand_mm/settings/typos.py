@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..algebra.options import Options
 from ..errors import ExpandError
@@ -17,36 +17,66 @@ OPTIONS = {field.name for field in dataclasses.fields(Options)} | {'_scope_', '_
 NEAR = 0.8
 
 
+class _Entry(NamedTuple):
+    key: str  # dotted
+    name: str  # the key's last part
+    value: object
+
+    @property
+    def is_top(self) -> bool:
+        return self.key == self.name
+
+
 def refuse_typos(config: Mapping[str, Any]) -> None:
-    """A variable is no typo if the config uses its value under another key."""
     entries = list(_entries(config, ''))
-    expands = any(name == 'expand' and value is not None for _, name, value in entries)
-    for key, name, value in entries:
-        top = key == name
-        if not (top or key.startswith('model.')) or name in ('expand', *OPTIONAL_KEYS):
-            continue
-        near = difflib.get_close_matches(name.lower(), ['expand', *OPTIONAL_KEYS] if top else ['expand'], 1, NEAR)
-        meant = near[0] if near else 'expand'
-        if meant != 'expand':
-            suspect = isinstance(value, (bool, Mapping))
-        elif isinstance(value, Mapping) and value.keys() <= OPTIONS:
-            typed = str(value.get('type')).upper().replace(' ', '') in TYPES
-            named = 'expan' in name.lower() and (typed or 'type' not in value)
-            # Beside a real key, only a near miss counts: a helper may have gone into that key in part.
-            suspect = bool(near) or (not expands and (named or (top and typed)))
-        else:
-            suspect = top and bool(near)
-        inside = top and not isinstance(value, bool)
-        uses = (
-            other for at, word, other in entries if word == meant or (inside and at.startswith(('model.', 'expand.')))
-        )
-        if suspect and not any(type(other) is type(value) and other == value for other in uses):
-            raise ExpandError(f"the config key '{key}' would be ignored. Did you mean '{meant}'?")
+    has_real_key = any(entry.name == 'expand' and entry.value is not None for entry in entries)
+    for entry in entries:
+        meant = _meant_by(entry, has_real_key)
+        if meant and not _is_used(entry, meant, entries):
+            raise ExpandError(f"the config key '{entry.key}' would be ignored. Did you mean '{meant}'?")
 
 
-def _entries(node: Any, prefix: str) -> Iterator[tuple[str, str, Any]]:
-    """Each value, with its dotted key and the last part of that."""
-    items = node.items() if isinstance(node, Mapping) else enumerate(node) if isinstance(node, (list, tuple)) else ()
-    for name, value in items:
-        yield f'{prefix}{name}', str(name), value
-        yield from _entries(value, f'{prefix}{name}.')
+def _meant_by(entry: _Entry, has_real_key: bool) -> str | None:
+    """The key of ours that the entry's name and value suggest."""
+    if not (entry.is_top or entry.key.startswith('model.')) or entry.name in ('expand', *OPTIONAL_KEYS):
+        return None
+    keys = ['expand', *OPTIONAL_KEYS] if entry.is_top else ['expand']
+    near = difflib.get_close_matches(entry.name.lower(), keys, 1, NEAR)
+    if near and near[0] != 'expand':
+        return near[0] if isinstance(entry.value, (bool, Mapping)) else None
+    return 'expand' if _looks_like_expand(entry, bool(near), has_real_key) else None
+
+
+def _looks_like_expand(entry: _Entry, is_near: bool, has_real_key: bool) -> bool:
+    if not isinstance(entry.value, Mapping):  # A number or a flag, as in `expand_r = 4`, is the config's own.
+        return entry.is_top and is_near and _is_type(entry.value)
+    if not entry.value.keys() <= OPTIONS:
+        return entry.is_top and is_near and _is_type(entry.value.get('type'))
+    if is_near or has_real_key:  # Beside a real key, only a near miss counts: a helper may have gone into it in part.
+        return is_near
+    if _is_type(entry.value.get('type')):
+        return entry.is_top or 'expan' in entry.name.lower()
+    return 'type' not in entry.value and 'expan' in entry.name.lower()
+
+
+def _is_type(value: object) -> bool:
+    return isinstance(value, str) and value.upper().replace(' ', '') in TYPES
+
+
+def _is_used(variable: _Entry, meant: str, entries: list[_Entry]) -> bool:
+    """A variable is no typo if the config uses its value under another key."""
+    may_be_inside = variable.is_top and not isinstance(variable.value, bool)
+    for other in entries:
+        is_use = other.name == meant or (may_be_inside and other.key.startswith(('model.', 'expand.')))
+        if is_use and type(other.value) is type(variable.value) and other.value == variable.value:
+            return True
+    return False
+
+
+def _entries(node: object, prefix: str) -> Iterator[_Entry]:
+    if isinstance(node, (list, tuple)):
+        node = dict(enumerate(node))
+    if isinstance(node, Mapping):
+        for name, value in node.items():
+            yield _Entry(f'{prefix}{name}', str(name), value)
+            yield from _entries(value, f'{prefix}{name}.')

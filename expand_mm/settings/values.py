@@ -65,7 +65,8 @@ def _path(value: Any) -> str | None:
         return str(value)
     if isinstance(value, enum.Enum):
         return (kind := _path(type(value))) and f'{kind}.{value.name}'
-    module, name = getattr(value, '__module__', None), getattr(value, '__qualname__', '<>')
+    module = getattr(value, '__module__', None)
+    name = getattr(value, '__qualname__', '<>')
     if not callable(value) or module in (None, '__main__') or '<' in name:
         return None
     return f'{module}.{name.removeprefix("_VariableFunctionsClass.")}'  # torch's own functions

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +12,9 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS
 
 from ..analysis.probing import private_randomness
+from ..colours import class_colours
 from ..data.mask_files import IGNORED
+from ..quiet import quiet
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,12 +31,12 @@ def write_preview(cfg: Config, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
-    with contextlib.redirect_stdout(io.StringIO()), private_randomness(0):  # pycocotools reports on its loading.
+    with quiet(), private_randomness(0):
         dataset = DATASETS.build(cfg.train_dataloader.dataset)
         chosen = np.linspace(0, len(dataset) - 1, min(SAMPLES, len(dataset))).astype(int)
         samples = [dataset[int(index)] for index in chosen]
     classes = dataset.metainfo['classes']
-    colours = _colours(len(classes))
+    colours = class_colours(len(classes))
     _, height, width = samples[0]['inputs'].shape
     rows = math.ceil(len(samples) / COLUMNS)
     figure = Figure(((COLUMNS + 1) * PANEL_INCHES, rows * PANEL_INCHES * 1.15 * height / width + 0.3))
@@ -52,17 +51,8 @@ def write_preview(cfg: Config, path: Path) -> None:
     legend = figure.legend(patches, ['class'] * len(labels), loc='upper right', ncols=1 + len(labels) // 30)
     for text, label in zip(legend.get_texts(), labels):  # A legend would read `$` and a leading `_` as markup.
         text.set(text=classes[label][:LONGEST_NAME], parse_math=False)
-    with warnings.catch_warnings():
-        warnings.simplefilter('ignore')  # about letters that the font lacks
+    with quiet():  # about letters that the font lacks
         figure.savefig(path, dpi=100)
-
-
-def _colours(count: int) -> np.ndarray:
-    """Hues a golden angle apart, so that neighbouring labels differ most."""
-    from matplotlib.colors import hsv_to_rgb
-
-    labels = np.arange(count)
-    return hsv_to_rgb(np.column_stack([(0.6 + 0.618 * labels) % 1, np.full(count, 0.9), 1 - 0.3 * (labels // 8 % 2)]))
 
 
 def _draw(axes: Axes, sample: dict[str, Any], classes: Sequence[str], colours: np.ndarray) -> set[int]:

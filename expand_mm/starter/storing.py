@@ -21,10 +21,11 @@ from ..folders.reading import Understood
 
 MASKS = 'masks'
 PREVIEW = 'preview.jpg'
+WEIGHTS = 'start.pth'
 SOME_MASKS = 32
 SOME_PIXELS = 50_000_000
 # What `init` puts in its folder. Anything else there is the user's.
-OURS = re.compile(rf'(train|val|test)\d*\.(txt|json)|{MASKS}|{PREVIEW}|{manifest.NAME}')
+OURS = re.compile(rf'(train|val|test)\d*\.(txt|json)|{MASKS}|{PREVIEW}|{WEIGHTS}|{manifest.NAME}')
 
 
 class Store:

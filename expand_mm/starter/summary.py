@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 
+import torch
+
+from ..data import ceiling
 from ..data.mask_files import IGNORED
 from ..folders.formats import FORMATS
 from ..folders.reading import Understood, total_shown
 from ..tables import format_table
+from .estimates import Estimates
 from .mirroring import handed_classes
 from .recipe import Recipe
+from .sizes import Boxes
+from .start import Start
 from .writing import NO_MIRRORING
 
 
@@ -31,20 +37,37 @@ def describe(understood: Understood, recipe: Recipe, seed: int) -> list[str]:
         _class_table(understood),
         '',
         _size(recipe),
+        ceiling.describe(recipe.objects.ceiling(recipe.size), recipe.has_masks),
         _augmentation(understood, recipe),
     ]
 
 
+def describe_costs(recipe: Recipe, start: Start, estimates: Estimates) -> list[str]:
+    lines = [
+        f'Model: {recipe.starter.name}, with {estimates.parameters:,} parameters. It starts from {start.description}'
+    ]
+    if estimates.input_ms is not None:
+        unit = f'a tile, and {estimates.input_ms * recipe.tiles:,.0f} ms an image' if recipe.tiles else 'an image'
+        lines.append(f'ONNX latency here, on one thread: {estimates.input_ms:.1f} ms {unit}')
+    place = 'the GPU, in mixed precision' if recipe.on_gpu else f'the CPU (threads: {torch.get_num_threads()})'
+    minutes = math.ceil(estimates.training_seconds / 60)
+    return [*lines, f'Training: {recipe.epochs} epochs, in about {minutes} min on {place}']
+
+
 def _size(recipe: Recipe) -> str:
-    size = f'Size: {recipe.size[0]}x{recipe.size[1]}, for {recipe.epochs} epochs'
-    if recipe.boxes is None:
-        return f'{size}. Scaled to that and back, the masks keep {recipe.ceiling:.0%} mIoU'
-    pixels = recipe.boxes.smallest_class() * math.sqrt(math.prod(recipe.size))
-    return f"{size}. There, the smallest class's boxes measure about {pixels:.0f} pixels"
+    line = f'Size: {recipe.size[0]}x{recipe.size[1]}'
+    if recipe.tiles:
+        line += f', in {recipe.tiles} tiles of {recipe.starter.tile}x{recipe.starter.tile}'
+    if isinstance(recipe.objects, Boxes):
+        pixels = recipe.objects.smallest_class(recipe.size)
+        line += f". There, the smallest class's boxes measure about {pixels:.0f} pixels"
+    return line
 
 
 def _augmentation(understood: Understood, recipe: Recipe) -> str:
     moves = f'random crops of {recipe.crop[0]}x{recipe.crop[1]}' if recipe.crop else 'random shifts'
+    if not recipe.tiles:
+        moves += ' and zooms'
     if handed := handed_classes(understood.labels.classes):
         return f'Augmentation: {moves}. Images are not mirrored, because of the class {handed[0]!r}'
     return (

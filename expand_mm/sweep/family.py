@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import itertools
 import re
 from collections.abc import Mapping
@@ -13,12 +14,13 @@ from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
 from ..algebra.model import expansions
+from ..data.heads import values_under
 from ..errors import ExpandError
 from . import checks
 from .stock_models import SIZE, candidates, random_batch, small_model_config
 
 ATTEMPTS = 2
-# Whether the model is narrowed, and its input size. The large size is tried if the other was too small.
+# Whether the model is narrowed, and its input size. The large size is tried if the other gave no step.
 SHAPES = ((True, SIZE), (True, 416), (False, SIZE), (False, 416))
 
 
@@ -41,7 +43,7 @@ def check_family(library: str, family: str, setting: Mapping[str, Any]) -> Verdi
     attempts: list[_Attempt] = []
     for path in itertools.islice(candidates(library, family), ATTEMPTS):
         for narrow, size in SHAPES:
-            if size > SIZE and 'small' not in attempts[-1].obstacle:
+            if size > SIZE and not attempts[-1].fails_to_step:
                 continue
             attempts = [attempt for attempt in attempts if attempt is _best(attempts)]
             attempts.append(_Attempt(library, path, narrow, size))
@@ -54,20 +56,33 @@ class _Attempt:
     """A plain model, built and stepped as far as it goes. ``obstacle`` says what stopped it."""
 
     def __init__(self, library: str, path: Path, narrow: bool, size: int) -> None:
-        self.path, self.narrow, self.obstacle = path, narrow, ''
-        self.plain: Any = None
-        self.reached: set[str] = set()
+        self.path = path
+        self.narrow = narrow
+        self.obstacle = ''
+        self.plain: checks.Plain | None = None
         try:
-            cfg = Config.fromfile(path)
-            batch = random_batch(library, size, masks="'with_mask': True" in str(cfg.get('train_dataloader')))
-            self.config = small_model_config(cfg, narrow, size)
-            self.plain = checks.build(self.config)
-            self.start = copy.deepcopy(self.plain.state_dict())
-            checks.wake(self.plain)
-            self.reached = checks.layers_with_gradient(self.plain, batch)
-            self.obstacle = '' if self.reached else 'no finite gradient'
-        except Exception as error:
+            self._try(library, size)
+        except Exception as error:  # Stock models fail in every way.
             self.obstacle = _one_line(error)
+
+    def _try(self, library: str, size: int) -> None:
+        cfg = Config.fromfile(self.path)
+        batch = random_batch(library, size, masks=any(values_under(cfg.get('train_dataloader'), 'with_mask')))
+        self.config = small_model_config(cfg, self.narrow, size)
+        model = checks.build(self.config)
+        start = copy.deepcopy(model.state_dict())
+        checks.wake(model)
+        self.plain = checks.Plain(start, copy.deepcopy(model.state_dict()), batch, None, set())
+        loss = checks.back_propagate(model, batch)
+        if reached := checks.layers_with_gradient(model):
+            self.plain = dataclasses.replace(self.plain, loss=loss, reached=reached)
+        else:
+            self.obstacle = 'no finite gradient'
+
+    @property
+    def fails_to_step(self) -> bool:
+        """Whether the model builds, so that a larger input may help."""
+        return self.plain is not None and self.plain.loss is None
 
     def verdict(self, family: str, setting: Mapping[str, Any]) -> Verdict:
         if not self.narrow:  # At full width, FC would grow a two-stage head past a billion parameters.
@@ -85,10 +100,11 @@ class _Attempt:
     def _check(self, setting: Mapping[str, Any]) -> tuple[str, str]:
         model = checks.build(self.config, setting)
         layers = expansions(model).keys()
-        checks.check(self.plain, self.start, model, self.reached)
+        assert self.plain is not None
+        checks.check(self.plain, model)
         if self.obstacle:
             return 'partly checked', f'the plain model takes no step: {self.obstacle}'
-        return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(self.reached & layers)}'
+        return 'passed', f'{len(layers)} layers expanded; the loss reaches {len(self.plain.reached & layers)}'
 
 
 def _best(attempts: list[_Attempt]) -> _Attempt:

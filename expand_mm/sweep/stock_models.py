@@ -12,6 +12,7 @@ import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.structures import InstanceData, PixelData
 
+from ..data.heads import values_under
 from ..settings.keys import type_name
 from ..stock import stock_path
 
@@ -60,7 +61,7 @@ def _shrink(node: Any, narrow: bool, size: int) -> Any:
     kind = type_name(node)
     if isinstance(node.get('teacher_config'), str):  # relative to a checkout of mmdet
         node['teacher_config'] = str(stock_path('mmdet', node['teacher_config']))
-    if 'checkpoint' in str(node.get('init_cfg')):
+    if any(values_under(node.get('init_cfg'), 'checkpoint')):
         node['init_cfg'] = None
     if 'img_size' in node:
         node['img_size'] = (size, size)
@@ -100,8 +101,9 @@ def random_batch(
     samples = [
         _detection_sample(meta, shape) if library == 'mmdet' else _segmentation_sample(meta, shape) for _ in images
     ]
-    for sample in samples if library == 'mmdet' and not masks else ():
-        del sample.gt_instances.masks  # Some assigners would use them.
+    if library == 'mmdet' and not masks:
+        for sample in samples:
+            del sample.gt_instances.masks  # Some assigners would use them.
     return {'inputs': images, 'data_samples': samples}
 
 
@@ -125,7 +127,8 @@ def _detection_sample(meta: dict[str, Any], shape: tuple[int, int]) -> Any:
     masks = np.zeros((len(boxes), *shape), dtype=np.uint8)
     for mask, (left, top, right, bottom) in zip(masks, boxes):
         mask[top:bottom, left:right] = 1
-    corners, labels = torch.tensor(boxes).float(), torch.zeros(len(boxes), dtype=torch.long)
+    corners = torch.tensor(boxes).float()
+    labels = torch.zeros(len(boxes), dtype=torch.long)
     return DetDataSample(
         metainfo=meta,
         gt_instances=InstanceData(bboxes=corners, labels=labels, masks=BitmapMasks(masks, *shape)),

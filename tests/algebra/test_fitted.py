@@ -12,8 +12,9 @@ from torch import nn, optim
 from torch.testing import assert_close
 
 from expand_mm import expand, factors
-from expand_mm.algebra import fitting, moves, schemes
+from expand_mm.algebra import schemes
 from expand_mm.algebra.compose import compose
+from expand_mm.algebra.fitted import moves, rule
 
 TIGHT = dict(rtol=1e-8, atol=1e-9)
 OPTIMIZERS = [
@@ -37,7 +38,7 @@ def orthogonalised(move, layer):
     outputs = len(move) // getattr(layer, 'groups', 1)
     size = max(size for size in range(1, schemes.BLOCK + 1) if outputs % size == 0)
     blocks = move.reshape(len(move) // size, size, -1)
-    return (fitting.output_frames(blocks @ blocks.mT) @ blocks).view(move.shape)
+    return (rule.output_frames(blocks @ blocks.mT) @ blocks).view(move.shape)
 
 
 @seeded
@@ -98,7 +99,7 @@ def test_frame_is_the_inverse_fourth_root_at_a_mean_square_eigenvalue_of_one(siz
     covariance = rows.T @ rows / (rows.square().sum() / size)
     values, vectors = torch.linalg.eigh(covariance.double() + 0.01 * torch.eye(size))
     expected = vectors * (values**-0.25 / (values**-0.5).mean().sqrt()) @ vectors.T
-    frame = fitting.input_frame(covariance[None, None], torch.tensor([1e9]))[0, 0]
+    frame = rule.input_frame(covariance[None, None], torch.tensor([1e9]))[0, 0]
     assert (frame - expected).norm() < 2e-3 * expected.norm()
 
 
@@ -109,7 +110,7 @@ def test_the_output_frame_evens_a_move_out_and_keeps_its_directions_and_length(r
     left, _, right = torch.linalg.svd(torch.randn(rows, columns), full_matrices=False)
     values = torch.logspace(0, -1.7, min(rows, columns)) * scale
     move = left * values @ right
-    turned = left.T @ fitting.output_frames((move @ move.T)[None])[0] @ move @ right.T / scale
+    turned = left.T @ rule.output_frames((move @ move.T)[None])[0] @ move @ right.T / scale
     assert_close(turned, turned.diagonal().diag(), rtol=0, atol=2e-3)
     assert turned.diagonal().min() > 0.66 * turned.diagonal().max()
     assert_close(turned.norm(), (values / scale).norm(), rtol=2e-3, atol=0)
@@ -117,7 +118,7 @@ def test_the_output_frame_evens_a_move_out_and_keeps_its_directions_and_length(r
 
 def test_the_output_frame_leaves_no_move_at_zero_and_rounding_noise_small():
     move = torch.tensor([[[0.0, 0], [0, 0]], [[1, 0], [0, 1e-6]]])
-    nothing, turned = fitting.output_frames(move @ move.mT) @ move
+    nothing, turned = rule.output_frames(move @ move.mT) @ move
     assert not nothing.any()
     assert 1e-5 < turned[1, 1] < 1e-3
 
@@ -133,7 +134,7 @@ def test_blocks_of_any_size_get_the_same_frames_together_and_alone(groups):
 
 def test_a_frame_with_few_samples_stays_near_the_identity():
     covariance = torch.tensor([2.0, 0]).diag()[None, None]
-    frame = fitting.input_frame(covariance, torch.zeros(1))[0, 0]
+    frame = rule.input_frame(covariance, torch.zeros(1))[0, 0]
     assert float(frame[1, 1] / frame[0, 0]) == pytest.approx((3.01 / 1.01) ** 0.25, rel=5e-3)
 
 
@@ -141,7 +142,7 @@ def test_a_frame_with_few_samples_stays_near_the_identity():
     ('kernel', 'stride', 'ratio'), [(3, 1, 2), (5, 1, 4), (7, 1, 6), ((1, 7), 1, 6), (7, 2, 2), (16, 16, 2)]
 )
 def test_the_centre_of_a_large_kernel_learns_faster_unless_the_conv_has_a_stride(kernel, stride, ratio, monkeypatch):
-    monkeypatch.setattr(fitting, 'schedule', lambda step: (False, False))  # The frame stays the identity.
+    monkeypatch.setattr(rule, 'schedule', lambda step: (False, False))  # The frame stays the identity.
     layer = expand(nn.Conv2d(1, 1, kernel, stride, dtype=torch.float64))
     start, layer.weight.grad = layer.weight.detach().clone(), torch.ones_like(layer.weight)
     optim.SGD([layer.weight], lr=0.01).step()

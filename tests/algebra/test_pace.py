@@ -6,7 +6,7 @@ from torch import nn, optim
 from torch.testing import assert_close
 
 from expand_mm import expand
-from expand_mm.algebra import fitting
+from expand_mm.algebra.fitted import rule
 
 FLOOR = 4
 
@@ -123,6 +123,6 @@ def test_other_kinds_of_momentum_keep_their_own_steps(options, sign):
 
 
 def test_refits_and_samples_thin_out_to_every_64th_and_every_8th_step():
-    refits, samples = ([step for step in range(400) if fitting.schedule(step)[kind]] for kind in (0, 1))
+    refits, samples = ([step for step in range(400) if rule.schedule(step)[kind]] for kind in (0, 1))
     assert refits == [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384]
     assert samples[-3:] == [376, 384, 392]

@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import expand_mm
-from expand_mm.algebra import exact as products
+from expand_mm.algebra.paper import exact as products
 
 TIGHT = dict(rtol=1e-9, atol=1e-9)
 schemes = st.sampled_from(['CK', 'CL'])
@@ -23,11 +23,27 @@ def assert_equals_chain(layer, activation=None):
     ours, theirs = layer(x), chain(x)
     assert_close(ours, theirs, **TIGHT)
     upstream = torch.randn_like(ours)
-    assert_close(
-        torch.autograd.grad(ours, [x, *layer.parameters()], upstream),
-        torch.autograd.grad(theirs, [x, *chain.parameters()], upstream),
-        **TIGHT,
-    )
+    expected = list(torch.autograd.grad(theirs, [x, *chain.parameters()], upstream))
+    if activation is None:  # No norm layer follows, so the factors' gradients are held back.
+        factors = expand_mm.factors(layer)
+        gain = sum(layer.weight.square().mean() / factor.square().mean() for factor in factors).clamp(min=1)
+        expected[1 : len(factors) + 1] = [gradient / gain for gradient in expected[1 : len(factors) + 1]]
+    assert_close(torch.autograd.grad(ours, [x, *layer.parameters()], upstream), expected, **TIGHT)
+
+
+@pytest.mark.parametrize('scheme', ['CL', 'CK'])
+@pytest.mark.parametrize('has_norm', [False, True])
+def test_with_no_norm_after_it_a_chain_steps_as_far_as_the_plain_layer(scheme, has_norm):
+    conv = nn.Conv2d(16, 32, 3, bias=False).double()
+    nn.init.kaiming_normal_(conv.weight)
+    expand_mm.expand(nn.Sequential(conv, nn.BatchNorm2d(32) if has_norm else nn.ReLU()), scheme, 4, init='paper')
+    shake(conv, 0.2 * has_norm)
+    gradient = torch.randn(32, 16, 3, 3, dtype=torch.float64)
+    before = (conv.weight * gradient).sum()
+    before.backward()
+    torch.optim.SGD(conv.parameters(), 1e-6).step()
+    fall = (before - (conv.weight * gradient).sum()) / (1e-6 * gradient.square().sum())
+    assert fall > 5 if has_norm else 0.9 < fall < 1.1
 
 
 @seeded

@@ -10,7 +10,7 @@ from torch import nn, optim
 from torch.testing import assert_close
 
 from expand_mm import expand
-from expand_mm.algebra import fitting
+from expand_mm.algebra.fitted import rule
 
 
 def started(dtype=torch.float32, layout=torch.contiguous_format):
@@ -80,13 +80,13 @@ def test_a_layout_that_changes_between_steps_changes_no_step():
 
 @pytest.mark.parametrize('precision', ['high', 'medium'])
 def test_frames_are_fitted_in_full_precision_and_the_runs_own_comes_back(precision, monkeypatch):
-    seen, root = set(), fitting.inverse_root
+    seen, root = set(), rule.inverse_root
 
     def watched(*arguments, **options):
         seen.add((torch.get_float32_matmul_precision(), torch.backends.cuda.matmul.allow_tf32))
         return root(*arguments, **options)
 
-    monkeypatch.setattr(fitting, 'inverse_root', watched)
+    monkeypatch.setattr(rule, 'inverse_root', watched)
     torch.set_float32_matmul_precision(precision)
     try:
         run(*started(), range(2))
@@ -98,8 +98,8 @@ def test_frames_are_fitted_in_full_precision_and_the_runs_own_comes_back(precisi
 
 @pytest.mark.skipif(not hasattr(torch.backends, 'fp32_precision'), reason='from torch 2.9')
 def test_a_backends_own_precision_is_raised_and_comes_back(monkeypatch):
-    seen, root, backend = set(), fitting.inverse_root, torch.backends.cuda.matmul
-    monkeypatch.setattr(fitting, 'inverse_root', lambda *a, **k: (seen.add(backend.fp32_precision), root(*a, **k))[1])
+    seen, root, backend = set(), rule.inverse_root, torch.backends.cuda.matmul
+    monkeypatch.setattr(rule, 'inverse_root', lambda *a, **k: (seen.add(backend.fp32_precision), root(*a, **k))[1])
     before, backend.fp32_precision = backend.fp32_precision, 'tf32'
     try:
         run(*started(), range(2))

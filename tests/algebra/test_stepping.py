@@ -15,8 +15,8 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from expand_mm import expand, factors, merge
-from expand_mm.algebra import chains
 from expand_mm.algebra.compose import compose
+from expand_mm.algebra.fitted import chains
 
 EXACT = dict(rtol=0, atol=0)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')

@@ -83,24 +83,22 @@ def fitted_checkpoint():
     return model, content
 
 
-def test_fitted_chains_are_checked_against_their_weights(tmp_path, capsys):
+def test_the_default_methods_weights_are_copied_and_no_check_is_claimed(tmp_path, capsys):
     model, content = fitted_checkpoint()
     assert_is_merge_of(merge(content, tmp_path), model)
-    assert 'Merged 4 layers' in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert 'Merged 4 layers' in printed and 'copied as they are' in printed and 'error' not in printed
     assert_is_merge_of(merge(model.state_dict(), tmp_path, 'bare.pth'), model)
 
 
 @pytest.mark.parametrize(
     ('damage', 'message'),
     [
-        (lambda c: c['state_dict']['3.weight'].mul_(1.01), "'3' differs from its chain"),
-        (lambda c: c['chains']['0']['input_frame'].mul_(1.01), "'0' differs from its chain"),
         (lambda c: c['state_dict']['4.weight'].fill_(torch.nan), "'4' has non-finite"),
         (lambda c: c['state_dict'].pop('4.weight'), "'4' is damaged"),
-        (lambda c: c['chains']['7'].pop('main'), "'7' is damaged"),
     ],
 )
-def test_a_fitted_chain_that_is_not_its_weight_is_refused(damage, message, tmp_path):
+def test_a_lost_or_diverged_weight_is_refused(damage, message, tmp_path):
     damage(content := fitted_checkpoint()[1])
     torch.save(content, tmp_path / 'in.pth')
     assert message in refused(tmp_path, tmp_path / 'in.pth', tmp_path / 'out.pth')

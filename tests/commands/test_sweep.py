@@ -1,9 +1,11 @@
 """A quick, varied dozen of the stock families."""
 
 import pytest
+import torch
 from runs import cli
 
-from expand_mm.algebra.frames import Frames
+from expand_mm.algebra.fitted.frames import Frames
+from expand_mm.algebra.paper import layer
 from expand_mm.sweep.family import check_family
 
 SETTING = dict(type='CK+FC', r=4)
@@ -23,15 +25,24 @@ DOZEN = {
 }
 
 
+@pytest.mark.parametrize('init', ['preserve', 'paper'])
 @pytest.mark.parametrize('family', DOZEN)
-def test_family(family):
-    verdict = check_family(*family.split('/'), SETTING)
+def test_family(family, init):
+    verdict = check_family(*family.split('/'), dict(SETTING, init=init))
     assert verdict.status == 'passed', verdict
 
 
-def test_a_wrong_chain_fails_the_sweep(monkeypatch, tmp_path):
-    solve = Frames.solve
-    monkeypatch.setattr(Frames, 'solve', lambda frames, weights: solve(frames, weights.flip(-1)))
+@pytest.mark.parametrize(
+    ('init', 'owner', 'name', 'spoil', 'message'),
+    [
+        ('preserve', Frames, 'product', lambda weight: weight * 0, 'a step does not move'),
+        ('paper', layer, 'product', lambda weight: weight.flip(-1), 'is not the weight'),
+        ('paper', layer, 'start', lambda factors: [torch.rand_like(each) for each in factors], 'the start of'),
+    ],
+)
+def test_a_wrong_chain_fails_the_sweep(init, owner, name, spoil, message, monkeypatch, tmp_path):
+    sound = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: spoil(sound(*args)))
     with pytest.raises(SystemExit, match='1 families failed'):
-        cli('sweep', 'mmseg/unet', '--out', tmp_path / 'rows.csv')
-    assert 'the chain of' in (tmp_path / 'rows.csv').read_text()
+        cli('sweep', 'mmdet/faster_rcnn', '--init', init, '--out', tmp_path / 'rows.csv')
+    assert message in (tmp_path / 'rows.csv').read_text()

@@ -14,10 +14,10 @@ from PIL import Image, ImageOps
 from runs import cli, config, train
 
 from expand_mm import ExpandError
-from expand_mm.commands.common import enter_scope
 from expand_mm.data import images
 from expand_mm.data.cache import cache_file
 from expand_mm.data.checking import check_data
+from expand_mm.data.datasets import enter_scope
 from expand_mm.data.files import image_size
 from expand_mm.data.findings import Findings
 

@@ -3,16 +3,13 @@
 import json
 import re
 
-import cv2
 import numpy as np
 import pytest
 from folders import MASK, coco_folder, init, mask_folder, paths, photo, put, voc_folder, xml
-from PIL import Image
 from runs import cli
 
-from expand_mm.starter import recipe
 from expand_mm.starter.mirroring import handed_classes
-from expand_mm.starter.writing import DETECTORS, SEGMENTORS
+from expand_mm.starter.starters import STARTERS
 
 
 def with_lists(root):
@@ -162,46 +159,15 @@ def test_handed_classes_are_never_mirrored_and_crowded_images_fit(tmp_path, caps
     assert (cfg.model.test_cfg.max_per_img, cfg.model.test_cfg.nms_pre) == (300, 3000)
 
 
-def test_sizes_anchors_and_schedule_follow_the_data():
-    sizes = [recipe.box_size((1600, 900), side) for side in (0.5, 0.04, 0.01, 0.001)]
-    assert sizes == [(160, 96), (384, 224), (1056, 608), (1600, 896)]
-    both = recipe.Boxes(np.array([0] * 50 + [1]), np.array([(0.1, 0.2)] * 50 + [(0.8, 0.5)]))
-    assert recipe.anchors(both, (100, 100), levels=2, each=1) == [[(80, 50)], [(10, 20)]]
-    epochs = [recipe.usual_epochs(*each) for each in [(50, (128, 128)), (200, (128, 128)), (200, (384, 224))]]
-    assert epochs == [240, 60, 36]
-
-
-def test_thin_masks_get_a_size_that_keeps_them():
-    wide, thin = np.zeros((2, 480, 640), np.uint8)
-    wide[100:300] = 1
-    cv2.line(thin, (0, 100), (640, 350), 1, 2)
-    assert recipe.mask_size((640, 480), [wide]) == (160, 120)
-    assert recipe.mask_size((640, 480), [thin])[0] > 240
-    assert recipe.ceiling([thin], (640, 480)) == 1 > 0.85 > recipe.ceiling([thin], (160, 120))
-
-
-def test_tiny_boxes_train_as_crops_at_their_own_scale(tmp_path):
-    for index in range(4):
-        path = photo(tmp_path / f'data/{index}.jpg')
-        Image.open(path).resize((640, 480)).save(path)
-        put(path.with_suffix('.xml'), xml(box=(301, 201, 307, 207), size=(640, 480)))
-    cfg, (train, val, _) = init(tmp_path / 'data')
-    np.random.seed(0)
-    crops = [train[0] for _ in range(30)]
-    assert (cfg.size, crops[0]['inputs'].shape, val[0]['inputs'].shape) == ((640, 480), (3, 192, 192), (3, 480, 640))
-    assert max(area for crop in crops for area in crop['data_samples'].gt_instances.bboxes.areas) == 36
-    cfg, _ = init(tmp_path / 'data', '--size', '96x64', '--epochs', 3)
-    assert (cfg.size, cfg.train_cfg.max_epochs, cfg.train_pipeline[3].type) == ((96, 64), 3, 'RandomShift')
-
-
-@pytest.mark.parametrize('model', [*DETECTORS, *SEGMENTORS])
+@pytest.mark.parametrize('model', STARTERS)
 def test_each_model_trains_predicts_and_exports(model, tmp_path, monkeypatch):
-    masks = model in SEGMENTORS
+    masks = STARTERS[model].task == 'masks'
     root = mask_folder(tmp_path / 'data', mask=MASK * 255) if masks else voc_folder(tmp_path / 'data')
     monkeypatch.chdir(tmp_path)
-    cli('init', root, '--out', 'my.py', '--model', model)
+    init(root, '--model', model)
     cli('train', 'my.py', '--cfg-options', f'train_cfg.max_{"iters" if masks else "epochs"}=2', 'randomness.seed=0')
     cli('export', 'work_dirs/my/final_merged.pth', 'model.onnx')
+    cli('export', 'work_dirs/my/final_merged.pth', 'raw.onnx', '--raw')
     cli('predict', 'work_dirs/my/final_merged.pth', next(root.rglob('0.jpg')), '--out', 'out')
     assert sorted(path.name for path in tmp_path.glob('out/*')) == ['0.jpg', '0.png' if masks else '0.json']
     assert (tmp_path / 'model.onnx').stat().st_size > 10_000

@@ -16,6 +16,7 @@ from runs import cli, python, runner
 from expand_mm import ExpandError
 from expand_mm.stock import our_config, stock_path
 
+SMALL = dict(mmdet='resnet', mmseg='unet')
 SHORT = dict(mmdet='train_cfg.max_epochs=2', mmseg='train_cfg.max_iters=2')
 
 
@@ -31,7 +32,7 @@ def deepen(root, dtype, low, step):
 def test_the_merged_config_runs_in_the_stock_script_without_the_plugin(library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     root = voc_folder(tmp_path / 'data') if library == 'mmdet' else mask_folder(tmp_path / 'data', mask=MASK * 255)
-    cfg, _ = init(deepen(root, np.uint16, 1000, 2))
+    cfg, _ = init(deepen(root, np.uint16, 1000, 2), '--model', SMALL[library])
     cli('train', 'my.py', '--cfg-options', SHORT[library])
     files = (tmp_path / f'work_dirs/my/final_merged.{ending}' for ending in ('py', 'pth'))
     done = python(stock_path(library, 'tools/test.py'), *files, without=['expand_mm'], cwd=tmp_path)
@@ -52,7 +53,7 @@ def test_deep_images_reach_the_model_as_their_8_bit_twins_do(dtype, low, step, t
 def test_predict_and_the_onnx_file_take_deep_images_alike(library, dtype, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     root = deepen((voc_folder if library == 'mmdet' else mask_folder)(tmp_path / 'data'), dtype, 5000, 1.5)
-    init(root)
+    init(root, '--model', SMALL[library])
     quiet = ['train_cfg.val_interval=999', 'default_hooks.checkpoint.interval=999']
     steps = 'train_cfg.max_epochs=60' if library == 'mmdet' else 'train_cfg.max_iters=30'
     cli('train', 'my.py', '--cfg-options', steps, 'randomness.seed=0', 'param_scheduler.0.end=2', *quiet)

@@ -37,6 +37,7 @@ def test_near_misses_are_refused(keys):
 def test_variables_and_other_arguments_pass(data, tmp_path):
     refuse_typos(dict(expand_cfg=CK, common=dict(type='CL'), expand=CK, expand_ratio=4, model=dict(expansion=4)))
     refuse_typos(dict(expands=CK, model=dict(neck=dict(expand=CK, expand_ratio=0.5)), pipeline=[dict(type='Expand')]))
+    refuse_typos(dict(expand_r=4, expanded=True, expands=[1, 2], expand_f=dict(ratio=2)))
     refuse_typos(dict(expand_r=2, expand=dict(r=2), channels_list=[8, 16], max_cached_images=20))
     with pytest.raises(ExpandError, match="'expands'"):
         train(config('segmentor', data, expands=CK), tmp_path)

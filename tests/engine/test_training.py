@@ -240,11 +240,13 @@ def test_ways_to_run_train_the_same_factors(overrides, data, tmp_path):
     assert_close(dict(other.named_parameters()), dict(usual.named_parameters()), rtol=1e-3, atol=1e-5)
 
 
-def test_compiled_model_trains_the_same_factors(data, tmp_path):
+@pytest.mark.parametrize('init', ['preserve', 'paper'])
+def test_compiled_model_trains_the_same_factors(init, data, tmp_path):
     """The backbone is compiled by hand: on torch 2.1, the ``compile`` key fails in MMEngine's own preprocessor."""
-    usual = train(config('segmentor', data, expand=CK), tmp_path / 'usual').model
-    built = runner(config('segmentor', data, expand=CK), tmp_path / 'compiled')
+    usual = train(config('segmentor', data, expand=dict(CK, init=init)), tmp_path / 'usual').model
+    built = runner(config('segmentor', data, expand=dict(CK, init=init)), tmp_path / 'compiled')
     block = built.model.backbone.encoder[0][0]
+    assert any('factor' in key for key in block.state_dict()) == (init == 'paper')
     block.forward = torch.compile(block.forward, backend='aot_eager', fullgraph=True)
     assert_close(built.train().state_dict(), usual.state_dict(), rtol=1e-3, atol=1e-4)
 

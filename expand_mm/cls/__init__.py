@@ -1,1 +1,0 @@
-"""Classifier parts that mmpretrain lacks."""

@@ -1,0 +1,1 @@
+"""Running a trained model on images. Only ``checkpoint_predictor`` needs OpenMMLab."""

@@ -1,0 +1,1 @@
+"""The few networks and layers that OpenMMLab lacks."""

@@ -1,0 +1,89 @@
+"""A dense detector that takes a large image in tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from ..errors import ExpandError
+
+# A dense head's outputs: for each kind of prediction, a map for each level.
+Maps = Sequence[Sequence[Tensor]]
+COARSEST_STRIDE = 32
+TILES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Square tiles, whose cores meet. A tile answers for its core, and sees a margin around it."""
+
+    tile: int
+    margin: int
+
+    @property
+    def core(self) -> int:
+        return self.tile - 2 * self.margin
+
+    def cores_of(self, maps: Maps) -> list[list[Tensor]]:
+        return [[self._core_of(level) for level in kind] for kind in maps]
+
+    def _core_of(self, level: Tensor) -> Tensor:
+        side = int(level.shape[-1])
+        margin = self.margin * side // self.tile
+        return level[:, :, margin : side - margin, margin : side - margin]
+
+    def run(self, network: Callable[[Tensor], Maps], images: Tensor) -> Maps:
+        """The maps of whole images, joined from the cores of their tiles' maps."""
+        height = int(images.shape[2])
+        width = int(images.shape[3])
+        rows = math.ceil(height / self.core)
+        columns = math.ceil(width / self.core)
+        tiles = self._cut(images, rows, columns)
+        batches = [tiles] if torch.jit.is_tracing() else tiles.split(TILES_AT_ONCE)
+        parts = [self.cores_of(network(batch)) for batch in batches]
+
+        def join(level_parts: Sequence[Tensor]) -> Tensor:
+            cores = torch.cat(list(level_parts))
+            channels = int(cores.shape[1])
+            side = int(cores.shape[2])
+            grid = cores.reshape(-1, rows, columns, channels, side, side).permute(0, 3, 1, 4, 2, 5)
+            whole = grid.reshape(-1, channels, rows * side, columns * side)
+            return whole[:, :, : height * side // self.core, : width * side // self.core]
+
+        return [list(map(join, zip(*kind_parts))) for kind_parts in zip(*parts)]
+
+    def _cut(self, images: Tensor, rows: int, columns: int) -> Tensor:
+        right = columns * self.core - int(images.shape[3]) + self.margin
+        bottom = rows * self.core - int(images.shape[2]) + self.margin
+        padded = F.pad(images, (self.margin, right, self.margin, bottom))
+        bands = torch.stack([padded[:, :, top : top + self.tile] for top in range(0, rows * self.core, self.core)], 1)
+        lefts = range(0, columns * self.core, self.core)
+        return torch.stack([bands[..., left : left + self.tile] for left in lefts], 2).flatten(0, 2)
+
+
+@MODELS.register_module()
+def TiledDetector(tile: int, margin: int, **detector: object) -> nn.Module:
+    """mmdet's ``SingleStageDetector``, which predicts in tiles. It trains as ever, on crops.
+
+    The head decodes the joined maps as one image's, so no box is cut or found twice where two tiles meet.
+
+    Args:
+        tile: The side of a tile, in the pixels of the scaled image.
+        margin: What a tile sees on each side of its core. Objects of up to twice that lie whole in a tile.
+        detector: The arguments of ``SingleStageDetector``.
+    """
+    from .tiled_detector import Detector  # Importing the plugin does not need mmdet.
+
+    tiling = Tiling(tile, margin)
+    if tile % COARSEST_STRIDE or margin % COARSEST_STRIDE or margin <= 0 or tiling.core <= 0:
+        raise ExpandError(
+            f'tile and margin must be multiples of {COARSEST_STRIDE}, with a margin under half a tile; '
+            f'got {tile} and {margin}'
+        )
+    return Detector(tiling, **detector)

@@ -1,0 +1,1 @@
+"""Predictions for people to look at: what ``predict`` and ``report`` write."""

@@ -1,0 +1,85 @@
+"""What a config will cost, measured on this machine before it trains."""
+
+from __future__ import annotations
+
+import copy
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.logging import MessageHub
+from mmengine.optim import build_optim_wrapper
+from mmengine.runner import Runner
+
+from .. import extras
+from ..analysis.probing import private_randomness, random_batches
+from ..data.checking import pipeline_of
+from ..data.loading import window_of
+from ..inference.predictor import ModelFacts
+from ..inference.trained import Trained
+from ..models.layout import lay_out
+from ..models.plain import build_plain_model
+from ..models.wrapper import ExpandWrapper
+from ..quiet import quiet
+from .recipe import Recipe
+
+# A run's first steps set the kernels up, so later ones are like the quickest of these.
+TIMED_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Estimates:
+    parameters: int
+    input_ms: float | None  # through ONNX on one thread, for one input or tile; None without the export extra
+    training_seconds: float
+
+
+def estimate(cfg: Config, recipe: Recipe, images: int) -> Estimates:
+    with quiet(), private_randomness(0):
+        parameters = sum(parameter.numel() for parameter in build_plain_model(cfg).parameters())
+        seconds = _step_seconds(cfg) * recipe.steps(images)
+    return Estimates(parameters, input_ms(cfg, recipe) if extras.has('export') else None, seconds)
+
+
+def input_ms(cfg: Config, recipe: Recipe) -> float:
+    """The usual file's latency, or for a model with tiles, that of one tile through the raw file."""
+    from ..export import graph, latency
+    from ..inference.onnx_predictor import predictor_for
+
+    with quiet(), private_randomness(0):
+        model = build_plain_model(cfg).eval()
+        facts = ModelFacts(cfg.classes, recipe.has_masks, window=window_of(pipeline_of(cfg)))
+        trained = Trained(model, cfg, facts)
+        if not recipe.has_masks:
+            model.bbox_head.apply(_find_nothing)
+        exported = graph.raw_graph(trained, recipe.size) if recipe.tiles else graph.whole_graph(trained)
+    predictor = predictor_for(exported.SerializeToString(), threads=1)
+    image = np.zeros((*recipe.size[::-1], 3), np.float32 if facts.window else np.uint8)
+    inputs = predictor.inputs_for(image)[0]
+    return latency.milliseconds([lambda: predictor.run(inputs)])[0]
+
+
+def _find_nothing(layer: torch.nn.Module) -> None:
+    """At random, a head would find thousands of boxes, and NMS would take longer than it ever will."""
+    if isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
+        torch.nn.init.constant_(layer.bias, -10)
+
+
+def _step_seconds(cfg: Config) -> float:
+    """Without loading, since the run will cache its images or load them in workers."""
+    model = ExpandWrapper(cfg.model, cfg.expand).to(get_device())
+    model.init_weights()
+    lay_out(model, cfg)
+    optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+    MessageHub.get_current_instance().update_info_dict({'epoch': 0, 'iter': 0})  # Some heads read these.
+    loader = Runner.build_dataloader({**cfg.train_dataloader, 'num_workers': 0, 'persistent_workers': False})
+    (batch,) = random_batches(loader, 1)
+    seconds = []
+    for _ in range(TIMED_STEPS):
+        start = time.perf_counter()
+        float(model.train_step(copy.deepcopy(batch), optimizer)['loss'])  # Reading the loss waits for a GPU.
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
