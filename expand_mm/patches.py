@@ -30,6 +30,7 @@ class Patch(NamedTuple):
 # At import. A config's keys must be seen before DDP and the optimizer get the model, which is before any hook runs.
 MMENGINE = (
     Patch('mmengine.runner:Runner', 'build_model', 'engine.entry:build_model'),
+    Patch('mmengine.runner:Runner', 'register_hooks', 'engine.entry:register_hooks'),
     Patch('mmengine.runner:Runner', 'load_checkpoint', 'engine.entry:load_checkpoint'),
     Patch('mmengine.runner:FlexibleRunner', 'build_strategy', 'engine.entry:build_strategy'),
 )

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..errors import ExpandError
 from ..export import latency
 from ..export.images import Images
 from ..extras import require
 from ..files import atomic
-from ..inference.checkpoint_predictor import CheckpointPredictor
 from ..inference.trained import Trained
 from ..tables import format_table
 from .common import add_model_arguments, images_in, positive_int, refuse_existing, require_loadable
@@ -82,12 +80,13 @@ def _images(args: argparse.Namespace, trained: Trained) -> Images:
 
 
 def _describe(result: Export, trained: Trained, path: str) -> list[str]:
+    from ..export.graph import flops
+
     shipped = result.variants[-1].predictor
     image = shipped.read(path)
-    with FlopCounterMode(display=False) as counter:
-        CheckpointPredictor(trained).predict(image)
+    count, (width, height) = flops(trained, (image.shape[1], image.shape[0]))
     parameters = sum(parameter.numel() for parameter in trained.model.parameters())
-    lines = [f'{parameters:,} parameters, {counter.get_total_flops() / 1e9:.3g} GFLOPs for an image']
+    lines = [f'{parameters:,} parameters, {count / 1e9:.3g} GFLOPs at {width}x{height}']
     if shipped.facts.score_thr is not None:
         lines.append(f'The score threshold with the best F1 on val is {shipped.score_thr}, and is in the metadata.')
     lines.append(

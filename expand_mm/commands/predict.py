@@ -76,7 +76,7 @@ def _refuse_replacing(targets: Iterable[Path], predictor: Predictor, source: Pat
     for path in existing:
         if path.resolve() in own or path.resolve() == source:
             raise ExpandError(f"{path} is one of the data set's own files, and is never replaced. Choose another --out")
-        if force and not outputs.is_ours(path):
+        if force and not own and not outputs.is_ours(path):  # Without the data set, the file itself must tell.
             raise ExpandError(f'{path} is not from predict, and is never replaced. Move it, or choose another --out')
     if not force:
         raise ExpandError(f'{existing[0]} exists, one of {len(existing)} outputs; pass --force to replace them')

@@ -41,7 +41,7 @@ def is_resuming(runner: Runner) -> bool:
 
 
 def bind(runner: Runner) -> None:
-    """For a Runner that is building its model, and has not yet built its hooks, loaders or evaluators."""
+    """For a Runner that has its model and its hooks, and has not yet built its loaders or evaluators."""
     if is_bound(runner):
         return
     _bound.add(runner)
@@ -51,8 +51,8 @@ def bind(runner: Runner) -> None:
     runner._test_evaluator = with_precision_recall(runner._test_evaluator, runner.cfg)
     if flag(runner.cfg, 'cache_images'):
         runner._train_dataloader = with_cache(runner._train_dataloader)
+    _add_hooks(runner)
     wrappers: dict[str, Callable[..., Any]] = {
-        'register_hooks': _register_hooks,
         '_init_model_weights': _init_model_weights,
         'load_or_resume': work_dir.load_or_resume,
         'resume': _resume,
@@ -63,9 +63,12 @@ def bind(runner: Runner) -> None:
         around(runner, name, functools.partial(wrapper, runner))
 
 
-def _register_hooks(runner: Runner, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    original(*args, **kwargs)
-    if any(is_ours(module) or is_distilled(module) for module in runner.model.modules()):
+def has_our_layers(runner: Runner) -> bool:
+    return any(is_ours(module) or is_distilled(module) for module in runner.model.modules())
+
+
+def _add_hooks(runner: Runner) -> None:
+    if has_our_layers(runner):
         guard_init_weights(runner.model)  # A caller may have expanded only a part of a built model.
         if not any(isinstance(hook, ExpandHook) for hook in runner.hooks):
             runner.register_hook(ExpandHook())

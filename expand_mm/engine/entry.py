@@ -10,9 +10,7 @@ from mmengine.runner import FlexibleRunner, Runner
 from torch import nn
 
 from ..checkpoint.reading import allow_mmengine_types
-from ..distillation.distiller import is_distilled
 from ..models.layout import lay_out
-from ..models.reinit import is_ours
 from ..models.wrapper import build_expanded
 from ..settings.keys import import_plugin, names_plugin, refuse_ignored_keys, top_level_settings
 from ..settings.typos import refuse_typos
@@ -21,7 +19,7 @@ from .load_check import LoadCheck
 
 
 def build_model(original: Callable[..., nn.Module], runner: Runner, model: Any) -> nn.Module:
-    """Expand the model as its config says, and bind the plugin to a Runner that uses it."""
+    """Expand the model as its config says."""
     refuse_typos(runner.cfg.to_dict())
     if not isinstance(model, (dict, nn.Module)):
         return original(runner, model)
@@ -29,10 +27,15 @@ def build_model(original: Callable[..., nn.Module], runner: Runner, model: Any) 
     if plan is not None:
         import_plugin(runner.cfg)  # The Runner saves its config, and that copy must train expanded too.
         runner.logger.info(f'expand_mm plan:\n{plan.table()}')
-    if names_plugin(runner.cfg) or any(is_ours(module) or is_distilled(module) for module in built.modules()):
-        binding.bind(runner)
-        lay_out(built, runner.cfg)
+    lay_out(built, runner.cfg)
     return built
+
+
+def register_hooks(original: Callable[..., None], runner: Runner, *args: Any, **kwargs: Any) -> None:
+    """The last step of setting a Runner up, also of one that has built its model in a way of its own."""
+    original(runner, *args, **kwargs)
+    if names_plugin(runner.cfg) or binding.has_our_layers(runner):
+        binding.bind(runner)
 
 
 def load_checkpoint(

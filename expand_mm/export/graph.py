@@ -14,12 +14,14 @@ import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from ..inference.metadata import to_metadata
 from ..inference.onnx_predictor import INPUT
 from ..inference.trained import Trained
 from ..scaling import Size
 from .raw import RawDetector, RawSegmentor, example_input
+from .tile_loop import TileLoop, close_loop
 from .whole import WholeDetector, WholeSegmentor
 
 OPSET = 17
@@ -33,16 +35,36 @@ def whole_graph(trained: Trained) -> onnx.ModelProto:
     width, height = scaling.size if scaling else (EXAMPLE_SIDE, EXAMPLE_SIDE)
     image = torch.zeros(height, width, 3, dtype=torch.float32 if trained.facts.window else torch.uint8)
     model = _trace(graph, image, list(graph.outputs), {INPUT: {0: 'height', 1: 'width'}, **graph.outputs})
+    if graph.loop is not None:
+        close_loop(model, _tile_network(graph.loop))
     onnx.helper.set_model_props(model, to_metadata(trained.facts, None))
     return model
 
 
+def _tile_network(loop: TileLoop) -> onnx.ModelProto:
+    outputs = [f'output{index}' for index in range(len(loop.shapes))]
+    free_axes = None if loop.is_fixed else {name: {2: 'tile_height', 3: 'tile_width'} for name in (INPUT, *outputs)}
+    return _trace(loop.network, loop.example, outputs, free_axes)
+
+
 def raw_graph(trained: Trained, image_size: Size, batch_size: int = 1) -> onnx.ModelProto:
     """``image_size`` is that of a usual image."""
-    graph = RawSegmentor(trained, image_size) if trained.facts.has_masks else RawDetector(trained)
+    graph = _raw_module(trained, image_size)
     model = _folded(_trace(graph, example_input(graph.feeding, batch_size), graph.outputs, None))
     onnx.helper.set_model_props(model, to_metadata(trained.facts, graph.feeding))
     return model
+
+
+def flops(trained: Trained, image_size: Size) -> tuple[int, Size]:
+    """Of the network on one input or tile, and the size of that."""
+    graph = _raw_module(trained, image_size)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        graph(example_input(graph.feeding, 1))
+    return counter.get_total_flops(), graph.feeding.input_size
+
+
+def _raw_module(trained: Trained, image_size: Size) -> RawDetector | RawSegmentor:
+    return RawSegmentor(trained, image_size) if trained.facts.has_masks else RawDetector(trained)
 
 
 def set_score_thr(model: onnx.ModelProto, score_thr: float) -> None:

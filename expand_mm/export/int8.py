@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import onnxruntime
 
 from ..errors import ExpandError
 from ..inference.onnx_predictor import INPUT, OnnxPredictor, RawPredictor, open_session, predictor_for
+from . import tile_loop
 from .quantising import Graph, with_outputs
 
 # How many of the graph's runs calibrate it at most, and how many rank its convs.
@@ -18,6 +21,9 @@ CALIBRATION_RUNS = 400
 RANKING_RUNS = 4
 # With more than this share of the convs in float, the file would be INT8 only in name.
 MOST_IN_FLOAT = 0.75
+
+# What the network gets for an image, in each of its runs.
+Runs = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -32,14 +38,25 @@ def quantise(
 ) -> Quantised:
     """Keep ever more of the most sensitive convs in float, until ``loss_of`` the result is at most ``max_loss``."""
     exact = predictor_for(model.SerializeToString())
-    graph = Graph(model, signed=isinstance(exact, RawPredictor))  # The raw graph is the one for devices.
-    ranges = graph.ranges(itertools.islice(_inputs(exact, paths), CALIBRATION_RUNS))
+    in_loop = tile_loop.network_in(model)
+    graph = Graph(in_loop or model, signed=isinstance(exact, RawPredictor))  # The raw graph is the one for devices.
+    runs_for: Runs = exact.inputs_for
+    if in_loop:
+        cutting = open_session(tile_loop.up_to_loop(model).SerializeToString())
+        runs_for = functools.partial(_tiles, cutting)
+
+    def inputs(count: int) -> Iterator[np.ndarray]:
+        return itertools.islice(_inputs(map(exact.read, paths), runs_for, CALIBRATION_RUNS // len(paths)), count)
+
+    ranges = graph.ranges(inputs(CALIBRATION_RUNS))
     convs = list(graph.convs)
     least_loss = np.inf
     for in_float in _counts(int(MOST_IN_FLOAT * len(convs))):
         if in_float == 1:  # Most models never get here, and ranking takes a while.
-            convs = _most_sensitive_first(graph, ranges, list(itertools.islice(_inputs(exact, paths), RANKING_RUNS)))
+            convs = _most_sensitive_first(graph, ranges, list(inputs(RANKING_RUNS)))
         quantised = graph.quantised(convs[in_float:], ranges)
+        if in_loop:
+            quantised = tile_loop.with_network(model, quantised)
         loss = loss_of(predictor_for(quantised.SerializeToString()))
         if loss <= max_loss:
             return Quantised(quantised, len(convs) - in_float, len(convs) + len(graph.last_maps))
@@ -55,12 +72,15 @@ def _counts(most: int) -> list[int]:
     return sorted({0, *(min(2**power, most) for power in range(most.bit_length() + 1))})
 
 
-def _inputs(predictor: OnnxPredictor, paths: Sequence[str]) -> Iterator[np.ndarray]:
-    """Of an image that takes many runs, only some, so that all images have their share."""
+def _tiles(cutting: onnxruntime.InferenceSession, image: np.ndarray) -> Sequence[np.ndarray]:
+    return cutting.run(None, {INPUT: image})[0]
+
+
+def _inputs(images: Iterable[np.ndarray], runs_for: Runs, each: int) -> Iterator[np.ndarray]:
+    """Of an image that takes many runs, only so many, so that all images have their share."""
     generator = np.random.default_rng(0)
-    for path in paths:
-        runs = predictor.inputs_for(predictor.read(path))
-        for index in generator.permutation(len(runs))[: max(1, CALIBRATION_RUNS // len(paths))]:
+    for runs in map(runs_for, images):
+        for index in generator.permutation(len(runs))[:each]:
             yield runs[index]
 
 

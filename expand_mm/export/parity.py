@@ -29,6 +29,7 @@ GREY_ERROR = 1.01
 TIE = 1e-6
 # What is cut from one image, to show whether the trace has fixed a size.
 CROP = 32
+ENOUGH_PIXELS = 12_000_000
 
 
 @dataclass
@@ -75,9 +76,13 @@ def compare(trained: Trained, exported: OnnxPredictor, paths: Sequence[str]) -> 
 
 
 def _images(exported: OnnxPredictor, paths: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+    pixels = 0
     for path in paths:
         image = exported.read(path)
         yield path, image
+        pixels += image.shape[0] * image.shape[1]
+        if pixels >= ENOUGH_PIXELS:
+            break
     top, left = (CROP if side >= 2 * CROP else 0 for side in image.shape[:2])
     yield f'a part of {path}', np.ascontiguousarray(image[top:, left:])
 

@@ -132,7 +132,7 @@ class _Writer:
             node.op_type = 'Identity'  # The grid has no negative values.
             self.nodes.append(node)
             self.grids[node.output[0]] = self.grids[node.input[0]]
-        elif node.op_type in FOLLOWERS and self.graph.after_relu(node.output[0]) in self.ranges:
+        elif _follows(node) and self.graph.after_relu(node.output[0]) in self.ranges:
             grid = self._grid(self.graph.after_relu(node.output[0]))
             self._add_rounding(node, grid if node.op_type == 'Add' else self.grids[node.input[0]])
         else:
@@ -182,6 +182,12 @@ class _Writer:
     def _constant(self, name: str, array: np.ndarray) -> str:
         self.constants[name] = numpy_helper.from_array(array, name)
         return name
+
+
+def _follows(node: onnx.NodeProto) -> bool:
+    """onnxruntime interpolates more slowly in INT8 than in float."""
+    interpolates = any(attribute.name == 'mode' and attribute.s != b'nearest' for attribute in node.attribute)
+    return node.op_type in FOLLOWERS and not interpolates
 
 
 def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:

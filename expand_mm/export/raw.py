@@ -48,7 +48,7 @@ class RawDetector(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         x = self.prepare.normalise(images)
         if self.tiling is not None:
-            decoded = self.decoder.decode(self.tiling.cores_of(self.model.tile_maps(x)))
+            decoded = self.decoder.decode(self.model.core_maps(x))
             return decoded.boxes + self.tiling.margin, decoded.scores
         if any(self.padding):
             x = F.pad(x, self.padding, value=self.prepare.normalise.pad_value)

@@ -38,8 +38,10 @@ def resize(image: Tensor, own: Tensor, target: Tensor, scaling: Scaling, rounds:
         return (resized + 0.5).floor() if rounds else resized
     shrinks = (own >= target).all()
     longest = max(scaling.size)
+    width: Any = target[1]
     shorter = _by_area(image, own[0], target[0], shrinks, longest)
-    resized = _by_area(shorter.transpose(0, 1), own[1], target[1], shrinks, longest).transpose(0, 1)
+    # A matrix is far quicker to transpose than an image with its channels.
+    resized = _by_area(shorter.T, own[1], target[1], shrinks, longest).reshape(width, 3, -1).permute(2, 0, 1)
     if not rounds:
         return resized
     halving = (own == 2 * target).all().float()  # Only then does OpenCV round halves up.
@@ -66,7 +68,7 @@ class _Bilinear(torch.autograd.Function):
 
 
 def _by_area(image: Tensor, source: Tensor, target: Tensor, shrinks: Tensor, longest: int) -> Tensor:
-    """Along the first axis, as a matrix product, since ONNX has no resizing by area.
+    """Along the first axis, with the others flattened. It is a matrix product, as ONNX has no resizing by area.
 
     The weights repeat as often as the greatest common divisor of the two lengths. So one small matrix serves that many
     blocks of the image, which saves most of the work on the usual sizes of video.
@@ -77,7 +79,7 @@ def _by_area(image: Tensor, source: Tensor, target: Tensor, shrinks: Tensor, lon
     old: Any = source // blocks
     weights = _coverage(old, target // blocks, shrinks)
     length: Any = target
-    return (weights @ image.reshape(blocks, old, -1)).reshape(length, -1, 3)
+    return (weights @ image.reshape(blocks, old, -1)).reshape(length, -1)
 
 
 def _coverage(source: Any, target: Any, shrinks: Tensor) -> Tensor:

@@ -13,7 +13,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Axis:
-    """The windows along one side. The last one ends where the input does."""
+    """The windows along one side. The last one ends where the input does.
+
+    It works on the middle axis of ``[planes, length, other]``, since onnxruntime picks from the last one slowly.
+    """
 
     length: Any  # a tensor, which serves as a size
     window: int
@@ -30,12 +33,12 @@ class Axis:
     def start_of(self, windows: Tensor) -> Tensor:
         return torch.minimum(windows * self.stride, self.length - self.side)
 
-    def cut(self, x: Tensor, dim: int) -> Tensor:
+    def cut(self, planes: Tensor) -> Tensor:
         """The windows' pixels, one window after the other."""
         pixels = self.start_of(torch.arange(self.count))[:, None] + torch.arange(self.side)
-        return x.index_select(dim, pixels.flatten())
+        return planes.index_select(1, pixels.flatten())
 
-    def join(self, x: Tensor, dim: int) -> Tensor:
+    def join(self, planes: Tensor) -> Tensor:
         """The inverse of ``cut``. A pixel gets the mean of its windows."""
         pixels = torch.arange(self.length)
         regular = [pixels // self.stride - back for back in range(math.ceil(self.window / self.stride))]
@@ -47,8 +50,8 @@ class Axis:
             is_inside = (offsets >= 0) & (offsets < self.side) & (windows >= 0)
             if windows is not last:
                 is_inside = is_inside & (windows < last)
-            weights = is_inside.float().view(-1, *[1] * (x.ndim - 1 - dim))
-            total = total + x.index_select(dim, (windows * self.side + offsets) * is_inside.long()) * weights
+            weights = is_inside.float()[:, None]
+            total = total + planes.index_select(1, (windows * self.side + offsets) * is_inside.long()) * weights
             covers = covers + weights
         return total / covers
 
@@ -58,8 +61,9 @@ def slide(network: Callable[[Tensor], Tensor], x: Tensor, window: tuple[int, int
     shape = torch._shape_as_tensor(x)
     rows = Axis(shape[2], window[0], stride[0])
     columns = Axis(shape[3], window[1], stride[1])
-    grid = columns.cut(rows.cut(x[0], 1), 2).reshape(3, rows.count, rows.side, columns.count, columns.side)
-    logits = network(grid.permute(1, 3, 0, 2, 4).reshape(-1, 3, rows.side, columns.side))
-    grid = logits.reshape(rows.count, columns.count, -1, rows.side, columns.side).permute(2, 0, 3, 1, 4)
-    planes = grid.reshape(-1, rows.count * rows.side, columns.count * columns.side)
-    return columns.join(rows.join(planes, 1), 2)[None]
+    bands = rows.cut(x[0]).transpose(1, 2)
+    grid = columns.cut(bands).reshape(3, columns.count, columns.side, rows.count, rows.side)
+    logits = network(grid.permute(3, 1, 0, 4, 2).reshape(-1, 3, rows.side, columns.side))
+    grid = logits.reshape(rows.count, columns.count, -1, rows.side, columns.side).permute(2, 1, 4, 0, 3)
+    bands = columns.join(grid.reshape(-1, columns.count * columns.side, rows.count * rows.side))
+    return rows.join(bands.transpose(1, 2))[None]

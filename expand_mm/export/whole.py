@@ -5,15 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from mmengine.model import BaseModel
 from torch import Tensor, nn
 
 from ..errors import ExpandError
 from ..inference.trained import Trained
+from ..nets.tiling import Maps, Tiling
 from .heads import decoder_of
 from .preparing import Preparation
 from .resizing import fit_factor
 from .segmentors import Logits
 from .sliding import slide
+from .tile_loop import TileLoop
 
 # The logits are enlarged towards the image's size only up to this many values. From there, the labels are.
 MOST_LOGITS = 2**19
@@ -27,11 +30,15 @@ class WholeDetector(nn.Module):
         self.prepare = Preparation(trained)
         self.canvas = torch.tensor(canvas_of(self.prepare) * 2).float()
         self.outputs = {name: {0: 'detections'} for name in ('boxes', 'scores', 'labels')}
+        self.tiling: Tiling | None = getattr(self.model, 'tiling', None)
+        self.loop = None
+        if self.tiling is not None:
+            self.loop = TileLoop(_FlatCores(self.model), (self.tiling.tile, self.tiling.tile), is_fixed=True)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, own, scaled = self.prepare(image)
         x = x.view([int(side) for side in x.shape])  # The sizes are fixed from here on.
-        maps = self.model(x, mode='tensor')
+        maps = self.tiling.run(self._cores, x) if self.tiling else self.model(x, mode='tensor')
         decoded = self.decoder.decode(maps)
         scores = self.decoder.candidates(decoded, maps)
         boxes = decoded.boxes[0]
@@ -42,6 +49,12 @@ class WholeDetector(nn.Module):
         if least >= 0:
             scores = scores * ((boxes[:, 2:] - boxes[:, :2]).min(1, keepdim=True).values > least)
         return self._suppress(boxes, scores)
+
+    def _cores(self, tiles: Tensor) -> Maps:
+        assert self.loop is not None
+        flat = self.loop(tiles)
+        levels = self.decoder.head.prior_generator.num_levels
+        return [flat[start : start + levels] for start in range(0, len(flat), levels)]
 
     def _factors(self, own: Tensor, scaled: Tensor) -> Tensor:
         """As ``Scaling.factors``, for a box's four sides."""
@@ -64,12 +77,29 @@ class WholeDetector(nn.Module):
         return boxes[places[order]], best[:count], labels[order]
 
 
+class _FlatCores(nn.Module):
+    def __init__(self, detector: BaseModel) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, tiles: Tensor) -> list[Tensor]:
+        return [level for kind in self.detector.core_maps(tiles) for level in kind]
+
+
+class _ListedLogits(Logits):
+    def forward(self, x: Tensor) -> list[Tensor]:  # type: ignore[override]
+        return [super().forward(x)]
+
+
 class WholeSegmentor(nn.Module):
     def __init__(self, trained: Trained) -> None:
         super().__init__()
         self.logits = Logits(trained.model)
         self.prepare = Preparation(trained)
         self.outputs = {'mask': {0: 'height', 1: 'width'}}
+        self.loop = None
+        if self.logits.slides:
+            self.loop = TileLoop(_ListedLogits(trained.model), self.logits.window, is_fixed=False)
 
     def forward(self, image: Tensor) -> Tensor:
         x, own, scaled = self.prepare(image)
@@ -79,9 +109,10 @@ class WholeSegmentor(nn.Module):
         return enlarge_labels(logits[0].argmax(0), own)
 
     def _of_input(self, x: Tensor) -> Tensor:
-        if self.logits.slides:
-            return slide(self.logits, x, self.logits.window, self.logits.stride)
-        return self.logits(x)
+        loop = self.loop
+        if loop is None:
+            return self.logits(x)
+        return slide(lambda tiles: loop(tiles)[0], x, self.logits.window, self.logits.stride)
 
     def fine_shape(self, own: Tensor, scaled: Tensor) -> Tensor:
         """Where the best class is taken. At a photo's size, all classes' logits would take gigabytes."""

@@ -14,6 +14,7 @@ from ..data.checking import leaves, pipeline_of
 from ..data.datasets import enter_scope
 from ..data.loading import Step, window_of
 from ..models.plain import load_plain_model
+from ..quiet import quiet
 from ..settings.reading import load_config
 from .predictor import ModelFacts
 
@@ -37,7 +38,8 @@ class Trained:
         meta = described.dataset_meta
         if not meta.get('classes'):
             meta = DATASETS.build({**next(leaves(cfg.test_dataloader.dataset)), 'lazy_init': True}).metainfo
-        model = load_plain_model(cfg, path).eval()
+        with quiet():  # The stock heads give advice on training whenever they are built.
+            model = load_plain_model(cfg, path).eval()
         classes = list(map(str, meta['classes']))
         facts = ModelFacts(classes, hasattr(model, 'decode_head'), described.score_thr, window_of(pipeline_of(cfg)))
         return cls(model, cfg, facts)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import torch
 from mmdet.models import SingleStageDetector
 from mmdet.structures import DetDataSample
 from torch import Tensor
 
 from .tiling import Maps, Tiling
+
+TILES_AT_ONCE = 16
 
 
 class Detector(SingleStageDetector):
@@ -14,12 +17,16 @@ class Detector(SingleStageDetector):
         super().__init__(**settings)
         self.tiling = tiling
 
-    def tile_maps(self, tiles: Tensor) -> Maps:
+    def core_maps(self, tiles: Tensor) -> Maps:
         """The network itself."""
-        return super()._forward(tiles)
+        return self.tiling.cores_of(super()._forward(tiles))
+
+    def _in_batches(self, tiles: Tensor) -> Maps:
+        parts = [self.core_maps(batch) for batch in tiles.split(TILES_AT_ONCE)]
+        return [[torch.cat(level_parts) for level_parts in zip(*kind_parts)] for kind_parts in zip(*parts)]
 
     def _forward(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample] | None = None) -> Maps:
-        return self.tiling.run(self.tile_maps, batch_inputs)
+        return self.tiling.run(self._in_batches, batch_inputs)
 
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True

@@ -16,7 +16,6 @@ from ..errors import ExpandError
 # A dense head's outputs: for each kind of prediction, a map for each level.
 Maps = Sequence[Sequence[Tensor]]
 COARSEST_STRIDE = 32
-TILES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -38,25 +37,21 @@ class Tiling:
         margin = self.margin * side // self.tile
         return level[:, :, margin : side - margin, margin : side - margin]
 
-    def run(self, network: Callable[[Tensor], Maps], images: Tensor) -> Maps:
+    def run(self, cores_of_tiles: Callable[[Tensor], Maps], images: Tensor) -> Maps:
         """The maps of whole images, joined from the cores of their tiles' maps."""
         height = int(images.shape[2])
         width = int(images.shape[3])
         rows = math.ceil(height / self.core)
         columns = math.ceil(width / self.core)
-        tiles = self._cut(images, rows, columns)
-        batches = [tiles] if torch.jit.is_tracing() else tiles.split(TILES_AT_ONCE)
-        parts = [self.cores_of(network(batch)) for batch in batches]
 
-        def join(level_parts: Sequence[Tensor]) -> Tensor:
-            cores = torch.cat(list(level_parts))
+        def join(cores: Tensor) -> Tensor:
             channels = int(cores.shape[1])
             side = int(cores.shape[2])
             grid = cores.reshape(-1, rows, columns, channels, side, side).permute(0, 3, 1, 4, 2, 5)
             whole = grid.reshape(-1, channels, rows * side, columns * side)
             return whole[:, :, : height * side // self.core, : width * side // self.core]
 
-        return [list(map(join, zip(*kind_parts))) for kind_parts in zip(*parts)]
+        return [list(map(join, kind)) for kind in cores_of_tiles(self._cut(images, rows, columns))]
 
     def _cut(self, images: Tensor, rows: int, columns: int) -> Tensor:
         right = columns * self.core - int(images.shape[3]) + self.margin

@@ -14,6 +14,7 @@ from ..inference.predictor import Detections, Prediction
 
 MASK_OPACITY = 0.5
 LONGEST_NAME = 40
+LUMINANCE = 0.3, 0.59, 0.11
 # Lines and letters grow with the image: one pixel of line for this many of its longer side.
 PIXELS_PER_LINE = 320
 
@@ -48,7 +49,9 @@ def draw_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray, names: 
         top, bottom = sorted(box[1::2])
         pen.rectangle((left, top, right, bottom), outline=colour, width=line)
         corner = max(left, 0), max(top - font.size - line, 0)
-        pen.text(corner, name, fill='white', font=font, stroke_width=1, stroke_fill='black')
+        pen.rectangle(pen.textbbox(corner, name, font), fill=colour)
+        is_light = np.dot(colour, LUMINANCE) > 128
+        pen.text(corner, name, fill='black' if is_light else 'white', font=font)
     return np.asarray(picture)
 
 

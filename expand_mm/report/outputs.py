@@ -57,7 +57,7 @@ def write_mask(path: Path, labels: np.ndarray, classes: int) -> None:
 
 
 def is_ours(path: Path) -> bool:
-    """Whether the file can be an earlier output. An ONNX model does not know its data set, so the file must tell."""
+    """Whether the file can be an earlier output, and so is no image or label of the user's."""
     if path.suffix not in ('.jpg', '.png', '.json'):  # No label or training image has a video's endings.
         return True
     with open(path, 'rb') as file:

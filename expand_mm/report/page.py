@@ -52,7 +52,8 @@ def _chart(report: Report) -> str:
     lines: dict[str, list[np.ndarray]] = {name: [] for name in panels}
     for label, curve in report.curves.items():
         recall, precision = curve.at(THRESHOLDS)
-        for name, values in zip(panels, (precision, recall, f1_score(recall, precision))):
+        shown_precision = np.where(curve.scores.max(initial=0) >= THRESHOLDS, precision, np.nan)  # while boxes remain
+        for name, values in zip(panels, (shown_precision, recall, f1_score(recall, precision))):
             lines[name].append(100 * values)
             panels[name].plot(THRESHOLDS, 100 * values, color=colours[label], linewidth=0.8, alpha=0.6)
     for name, axes in panels.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import time
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from mmengine.runner import Runner
 from .. import extras
 from ..analysis.probing import private_randomness, random_batches
 from ..data.checking import pipeline_of
+from ..data.image_cache import MAX_BYTES
 from ..data.loading import window_of
 from ..inference.predictor import ModelFacts
 from ..inference.trained import Trained
@@ -40,7 +42,7 @@ class Estimates:
 def estimate(cfg: Config, recipe: Recipe, images: int) -> Estimates:
     with quiet(), private_randomness(0):
         parameters = sum(parameter.numel() for parameter in build_plain_model(cfg).parameters())
-        seconds = _step_seconds(cfg) * recipe.steps(images)
+        seconds = _step_seconds(cfg, _uncached_share(recipe, images)) * recipe.steps(images)
     return Estimates(parameters, input_ms(cfg, recipe) if extras.has('export') else None, seconds)
 
 
@@ -68,18 +70,25 @@ def _find_nothing(layer: torch.nn.Module) -> None:
         torch.nn.init.constant_(layer.bias, -10)
 
 
-def _step_seconds(cfg: Config) -> float:
-    """Without loading, since the run will cache its images or load them in workers."""
+def _uncached_share(recipe: Recipe, images: int) -> float:
+    """Of the training images, which the run must decode each time."""
+    channels = 4 if recipe.has_masks else 3
+    return max(0, 1 - MAX_BYTES / (images * channels * math.prod(recipe.size)))
+
+
+def _step_seconds(cfg: Config, uncached_share: float) -> float:
     model = ExpandWrapper(cfg.model, cfg.expand).to(get_device())
     model.init_weights()
     lay_out(model, cfg)
     optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
     MessageHub.get_current_instance().update_info_dict({'epoch': 0, 'iter': 0})  # Some heads read these.
     loader = Runner.build_dataloader({**cfg.train_dataloader, 'num_workers': 0, 'persistent_workers': False})
+    start = time.perf_counter()
     (batch,) = random_batches(loader, 1)
+    loading = (time.perf_counter() - start) * uncached_share / (cfg.train_dataloader.get('num_workers') or 1)
     seconds = []
     for _ in range(TIMED_STEPS):
         start = time.perf_counter()
         float(model.train_step(copy.deepcopy(batch), optimizer)['loss'])  # Reading the loss waits for a GPU.
         seconds.append(time.perf_counter() - start)
-    return min(seconds)
+    return min(seconds) + loading

@@ -39,6 +39,7 @@ class Recipe:
     crop: Size | None  # that training takes from them
     tiles: int  # for an image of the usual shape; 0 if the model sees it whole
     epochs: int
+    repeats: int  # how many crops of each image make an epoch
     batch_size: int
     on_gpu: bool
 
@@ -49,7 +50,7 @@ class Recipe:
     def steps(self, images: int) -> int:
         if self.has_masks:  # Its sampler never ends an epoch.
             return VALIDATIONS * math.ceil(self.epochs * images / self.batch_size / VALIDATIONS)
-        return self.epochs * math.ceil(images / self.batch_size)
+        return self.epochs * math.ceil(images * self.repeats / self.batch_size)
 
 
 def make_recipe(
@@ -65,8 +66,13 @@ def make_recipe(
     batch_size = settings['train_dataloader']['batch_size']
     if on_gpu and images >= 2 * batch_size * FEWEST_STEPS:
         batch_size *= 2
-    epochs = epochs or usual_epochs(images, size, crop or size, objects.starter.pixels * (GPU_BUDGET if on_gpu else 1))
-    return Recipe(objects.starter, settings, objects, size, crop, tiles, epochs, batch_size, on_gpu)
+    pixels = objects.starter.pixels * (GPU_BUDGET if on_gpu else 1)
+    passes = usual_epochs(images, size, crop or size, pixels)
+    repeats = 1
+    if tiles and isinstance(objects, Boxes):  # Its loop ends a batch with each epoch, and large images are few.
+        repeats = min(tiles, passes // FEWEST_EPOCHS)
+    epochs = epochs or passes // repeats
+    return Recipe(objects.starter, settings, objects, size, crop, tiles, epochs, repeats, batch_size, on_gpu)
 
 
 def usual_epochs(images: int, size: Size, crop: Size, pixels: float) -> int:

@@ -123,7 +123,10 @@ def _loader(recipe: Recipe, split: str, labels: str) -> dict[str, object]:
     loader = {'batch_size': batch_size, 'sampler': sampler}
     if recipe.on_gpu:
         loader.update(num_workers=GPU_WORKERS, persistent_workers=True)
-    return {**loader, 'dataset': Code(f'dict(data, ann_file={literal(labels)}, {use})')}
+    dataset: object = Code(f'dict(data, ann_file={literal(labels)}, {use})')
+    if split == 'train' and recipe.repeats > 1:
+        dataset = {'type': 'RepeatDataset', 'times': recipe.repeats, 'dataset': dataset}
+    return {**loader, 'dataset': dataset}
 
 
 def _evaluator(understood: Understood, labels: str) -> dict[str, str]:

@@ -95,7 +95,7 @@ def test_it_resumes_also_where_the_device_has_no_float64(device, checkpoint, tmp
     built.train()
     saved = torch.load(tmp_path / 'iter_4.pth', weights_only=True)
     chain = saved['optimizer']['state'][0]['expand_mm']
-    assert (saved['meta']['expand_mm']['format'], chain['step'], chain['steps'], chain['samples']) == (3, 4, 4, 4)
+    assert (saved['meta']['expand_mm']['format'], chain['step'], chain['steps'], chain['samples']) == (4, 4, 4, 4)
     assert_close(chain['reference'], tensor(PACE['reference']))
     assert built.model.conv.weight.sum() < WEIGHT.sum()
     assert {each.dtype for log in saved['message_hub']['log_scalars'].values() for each in log} == {torch.float32}

@@ -172,7 +172,7 @@ def without(model, key):
         (lambda _: [1, 2], 'not a checkpoint'),
         (lambda _: dict(model='weights'), 'not a checkpoint'),
         (lambda _: dict(state_dict=OrderedDict()), 'no weights'),
-        (lambda m: dict(checkpoint_of(m), meta=dict(expand_mm=dict(format=4))), 'format version 4'),
+        (lambda m: dict(checkpoint_of(m), meta=dict(expand_mm=dict(format=5))), 'format version 5'),
         (lambda m: dict(checkpoint_of(m), meta=dict(expand_mm=dict(layers={'9': 'CK'}))), "'9' has lost its factors"),
         (lambda m: without(m, '0.weight_factor0'), "'0' is damaged"),
         (lambda m: without(m, '7.weight_factor1'), "'7' is damaged"),

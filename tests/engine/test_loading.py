@@ -164,7 +164,7 @@ def test_pretrained_and_the_inference_api_follow_the_same_rule(files, data, tmp_
 
 
 def test_training_checkpoint_opens_under_weights_only(files):
-    assert torch.load(files['expanded'], weights_only=True)['meta']['expand_mm']['format'] == 3
+    assert torch.load(files['expanded'], weights_only=True)['meta']['expand_mm']['format'] == 4
 
 
 class ReadsAnAttribute:

@@ -40,4 +40,5 @@ def test_tiles_give_the_whole_images_maps_if_the_margin_covers_what_the_network_
     def network(x):
         return [[conv(x) for conv in convs], [-conv(x) for conv in convs]]
 
-    assert_close(Tiling(tile=16, margin=4).run(network, images), network(images))
+    tiling = Tiling(tile=16, margin=4)
+    assert_close(tiling.run(lambda tiles: tiling.cores_of(network(tiles)), images), network(images))

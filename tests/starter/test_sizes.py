@@ -1,5 +1,6 @@
 """Sizes, tiles and schedules that follow the data."""
 
+import os
 import re
 
 import cv2
@@ -100,10 +101,11 @@ def test_tiny_boxes_are_enlarged_and_train_on_crops_that_show_them(tmp_path, cap
 @pytest.mark.parametrize('make', [specks, cracks])
 def test_tiled_models_learn_and_export_in_both_forms(make, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cfg, (_, val, _) = init(make(tmp_path / 'data'), '--epochs', 80 if make is specks else 400)
+    cfg, (_, val, _) = init(make(tmp_path / 'data'), '--epochs', 16 if make is specks else 400)
     if make is cracks:
         assert (cfg.size, cfg.model.test_cfg.mode) == (SIZE, 'slide')
     quick = ['train_cfg.val_interval=999', 'default_hooks.checkpoint.interval=999', 'param_scheduler.0.end=5']
+    quick.append('train_dataloader.batch_size=4')
     cli('train', 'my.py', '--cfg-options', 'randomness.seed=0', 'expand=None', *quick)
     cli('export', 'work_dirs/my/final_merged.pth', 'whole.onnx')
     cli('export', 'work_dirs/my/final_merged.pth', 'raw.onnx', '--raw', '--batch', 2)
@@ -112,7 +114,9 @@ def test_tiled_models_learn_and_export_in_both_forms(make, tmp_path, monkeypatch
     raw = expand_mm.load('raw.onnx')
     image = raw.read(val.get_data_info(0)['img_path'])
     assert_same_in_other_runtimes('raw.onnx', raw.inputs_for(image)[0])
-    for model in (raw, expand_mm.load('whole.onnx')):
+    cli('export', 'work_dirs/my/final_merged.pth', 'int8.onnx', '--int8', '--max-loss', 10)
+    assert 3 * os.path.getsize('int8.onnx') < 2 * os.path.getsize('whole.onnx')
+    for model in (raw, expand_mm.load('whole.onnx'), expand_mm.load('int8.onnx')):
         if make is specks:
             centres = model(image).boxes.reshape(-1, 2, 2).mean(1).astype(int)
             assert (image[centres[:, 1], centres[:, 0], 0] == 255).sum() >= 8

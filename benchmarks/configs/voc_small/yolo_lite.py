@@ -1,10 +1,22 @@
-# voc/yolo_lite as shipped, on the lists of the reduced VOC2007 and for 40 of its 160 epochs.
-_base_ = '../../../configs/voc/yolo_lite.py'
+# The model and the recipe of voc/yolo_lite on the reduced VOC2007: 128x128 crops of 160x160 images, for 24 epochs.
+_base_ = [
+    '../../../configs/_base_/detection.py',
+    '../../../configs/_base_/yolo_lite.py',
+    '../../../configs/_base_/voc_small.py',
+]
 
-root = dict(data_root='data/voc2007_small')
-train = dict(_base_.voc.train.datasets[0], **root, ann_file='VOC2007/ImageSets/Main/train.txt')
-train_dataloader = dict(num_workers=0, dataset=dict(dataset=dict(datasets=[train])))
-val_dataloader = dict(num_workers=0, dataset=dict(root, ann_file='VOC2007/ImageSets/Main/val.txt'))
-test_dataloader = dict(num_workers=0, dataset=root)
-train_cfg = dict(max_epochs=40)
-del root, train
+anchors = [[(14, 20), (37, 51), (63, 103), (120, 69), (137, 131)]]
+model = dict(bbox_head=dict(num_classes=20, anchor_generator=dict(base_sizes=anchors)))
+train_pipeline = _base_.train_pipeline
+test_pipeline = _base_.test_pipeline
+train_pipeline[2]['scale'] = test_pipeline[1]['scale'] = (160, 160)
+train_pipeline[3]['crop_size'] = (128, 128)
+train_dataloader = dict(batch_size=32, dataset=dict(pipeline=train_pipeline))
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
+
+train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=24, val_interval=24)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=1e-3, momentum=0.9, weight_decay=5e-4), clip_grad=dict(max_norm=35))
+param_scheduler = [
+    dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=50),
+    dict(type='PolyLR', power=0.9, convert_to_iter_based=True),
+]

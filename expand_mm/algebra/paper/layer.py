@@ -45,7 +45,9 @@ class Expanded(nn.Module):
         weight = product(factors)
         if weight.requires_grad and not self.expansion.before_norm:
             weight = at_plain_pace(weight, factors)
-        return weight if is_compiling() else weight.as_subclass(ReadOnly)
+        if is_compiling() or type(weight) is not Tensor or torch._is_functional_tensor(weight):
+            return weight  # torch 2.1's compiler runs a conv on stand-in tensors, and does not say that it compiles.
+        return weight.as_subclass(ReadOnly)
 
     def extra_repr(self) -> str:
         return f'{super().extra_repr()}, expand={self.expansion.chain.scheme}, r={self.expansion.chain.r:g}'
