@@ -29,3 +29,4 @@ bench: env
 
 sweep: env
 	$(BIN)/python -m expand_mm sweep
+	$(BIN)/python -m expand_mm sweep --init paper --out work_dirs/sweep_paper.csv

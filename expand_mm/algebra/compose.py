@@ -42,7 +42,7 @@ def compose(factors: Sequence[Tensor]) -> Tensor:
         product = factors[-1]
         for factor in factors[-2::-1]:
             product = _join(factor, product, groups)
-    return restride(product, layout_of(factors))
+    return _restride(product, layout_of(factors))
 
 
 def product(factors: Sequence[Tensor]) -> Tensor:
@@ -72,7 +72,7 @@ def run_chain(
     return x
 
 
-def restride(weight: Tensor, layout: torch.memory_format) -> Tensor:
+def _restride(weight: Tensor, layout: torch.memory_format) -> Tensor:
     """``contiguous`` keeps any stride on an axis of length one, yet convs read the layout from those too."""
     weight = weight.contiguous(memory_format=layout)
     outputs, inputs, height, width = weight.shape
@@ -114,7 +114,7 @@ def _by_taps(kernel: Tensor) -> Tensor:
     If they differ even on an axis of length one, torch 2.1 refuses a fused optimizer and slows a foreach one.
     """
     if 1 in kernel.shape and kernel.is_contiguous() and not _is_by_taps(kernel):
-        kernel = restride(kernel, torch.contiguous_format)
+        kernel = _restride(kernel, torch.contiguous_format)
     return kernel.permute(0, 2, 3, 1)
 
 

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 from expand_mm import expand, factors
 from expand_mm.algebra import schemes
 from expand_mm.algebra.compose import compose
-from expand_mm.algebra.fitted import moves, rule
+from expand_mm.algebra.fitted import moves, roots, rule
 
 TIGHT = dict(rtol=1e-8, atol=1e-9)
 OPTIMIZERS = [
@@ -185,3 +185,12 @@ def test_frames_speed_up_correlated_inputs():
 )
 def test_chain_shapes(layer, kind, r, shapes):
     assert [tuple(factor.shape) for factor in factors(expand(layer, kind, r))] == shapes
+
+
+def test_roots_of_a_wide_spectrum_keep_their_largest_directions_in_float32():
+    """A round that aimed at the smallest eigenvalue would take the largest to nearly zero, where digits are lost."""
+    turn = torch.linalg.qr(torch.randn(32, 32)).Q
+    spectrum = torch.logspace(-6, 0, 32)
+    root, _ = roots.inverse_root((turn @ spectrum.diag() @ turn.T)[None], order=2, smallest=1e-12, goal=0.99)
+    reached = (turn.T @ root[0] @ turn).diagonal()[-8:] * spectrum[-8:].sqrt()
+    assert reached.min() / reached.max() > 0.99

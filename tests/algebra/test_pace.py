@@ -126,3 +126,37 @@ def test_refits_and_samples_thin_out_to_every_64th_and_every_8th_step():
     refits, samples = ([step for step in range(400) if rule.schedule(step)[kind]] for kind in (0, 1))
     assert refits == [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384]
     assert samples[-3:] == [376, 384, 392]
+
+
+def test_a_momentum_that_never_settles_counts_as_99_percent():
+    (first,) = Layers(lr=0.01, momentum=1.5, dampening=0.5).step(1e4)
+    assert first == pytest.approx(0.2 * (1 - 0.99))
+
+
+def test_a_frame_turns_the_step_and_leaves_its_length():
+    """The weak input is favoured, and a lasting change of direction is made up for at a quarter a sample."""
+    layer = expand(nn.Conv2d(2, 1, 1, bias=False).double(), 'CL')
+    nn.init.constant_(layer.weight, 1)
+    optimizer = optim.SGD(layer.parameters(), 1e-3)
+
+    def step(*gradient):
+        before = layer.weight.detach().clone()
+        layer.weight.grad = torch.tensor(gradient, dtype=torch.float64).view(1, 2, 1, 1)
+        optimizer.step()
+        return (layer.weight - before).norm().item(), optimizer.state[layer.weight]['expand_mm']['response'].item()
+
+    for _ in range(200):
+        length, strong = step(50, 0)
+    assert strong < 0.5
+    assert length == pytest.approx(50e-3, rel=0.05)
+    _, after_one_sample = step(0, 50)
+    weak = optimizer.state[layer.weight]['expand_mm']['input_frame'][0, 1, 1].item() ** 2
+    assert after_one_sample == pytest.approx(0.75 * strong + 0.25 * weak)
+
+
+def test_a_covariance_that_gives_no_frame_leaves_the_last_one():
+    layers = Layers()
+    layers.step(1, times=4)
+    entry = layers.optimizer.state[layers.weights[0]]['expand_mm']
+    entry['input_covariance'].fill_(torch.inf)
+    assert layers.step(1) == pytest.approx([FLOOR * 1e-3])

@@ -25,9 +25,11 @@ def assert_equals_chain(layer, activation=None):
     upstream = torch.randn_like(ours)
     expected = list(torch.autograd.grad(theirs, [x, *chain.parameters()], upstream))
     if activation is None:  # No norm layer follows, so the factors' gradients are held back.
-        factors = expand_mm.factors(layer)
-        gain = sum(layer.weight.square().mean() / factor.square().mean() for factor in factors).clamp(min=1)
-        expected[1 : len(factors) + 1] = [gradient / gain for gradient in expected[1 : len(factors) + 1]]
+        plain = expand_mm.merge(copy.deepcopy(layer))
+        (of_weight,) = torch.autograd.grad(plain(x), plain.weight, upstream)
+        own = slice(1, len(expand_mm.factors(layer)) + 1)
+        gain = sum(gradient.square().sum() for gradient in expected[own]) / of_weight.square().sum()
+        expected[own] = [gradient / max(1, gain) for gradient in expected[own]]
     assert_close(torch.autograd.grad(ours, [x, *layer.parameters()], upstream), expected, **TIGHT)
 
 

@@ -143,7 +143,7 @@ def test_an_onnx_model_replaces_only_what_predict_wrote(job, tmp_path):
 
 
 def test_the_documented_lines_run_without_torch(job, tmp_path):
-    code = re.search(r'```python\n(import json.*?)```', (ROOT / 'docs/own-data.md').read_text(), re.DOTALL)[1]
+    code = re.search(r'```python\n(import json.*?)```', (ROOT / 'docs/export.md').read_text(), re.DOTALL)[1]
     (tmp_path / 'run.py').write_text(code)
     (tmp_path / 'model.onnx').write_bytes((job.folder / 'model.onnx').read_bytes())
     Image.open(next(job.images.rglob('*.*g'))).resize((333, 201)).save(tmp_path / 'photo.jpg')

@@ -20,7 +20,7 @@ from ..schemes import Expansion
 from .exact import exact_product
 from .factorize import draw, factorize
 from .keys import factor_names
-from .pace import at_plain_pace
+from .pace import paced_product
 from .readonly import ReadOnly
 
 is_compiling = getattr(torch.compiler, 'is_compiling', None) or torch._utils.is_compiling  # torch 2.1
@@ -42,9 +42,8 @@ class Expanded(nn.Module):
     @property
     def weight(self) -> Tensor:
         factors = self.factors()
-        weight = product(factors)
-        if weight.requires_grad and not self.expansion.before_norm:
-            weight = at_plain_pace(weight, factors)
+        learns = torch.is_grad_enabled() and any(factor.requires_grad for factor in factors)
+        weight = paced_product(factors) if learns and not self.expansion.before_norm else product(factors)
         if is_compiling() or type(weight) is not Tensor or torch._is_functional_tensor(weight):
             return weight  # torch 2.1's compiler runs a conv on stand-in tensors, and does not say that it compiles.
         return weight.as_subclass(ReadOnly)
