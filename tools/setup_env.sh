@@ -54,7 +54,8 @@ if [ -n "$conda" ]; then
 else
   echo "Building mmcv from source with pip: about 15 minutes of processor time."
   "$python" -m venv "$folder"
-  "${pip[@]}" "${pins[@]}" torch==2.13.0 ninja wheel mmengine==0.10.7
+  pins+=(torch==2.13.0)  # timm brings torchvision, whose newest release would bring another torch.
+  "${pip[@]}" "${pins[@]}" ninja wheel mmengine==0.10.7
   "$folder/bin/python" tools/hide_gpus.py
   # A cached wheel may have been built against another torch. Debug information only slows the build.
   flags='-O2 -g0 -DNDEBUG'

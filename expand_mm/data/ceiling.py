@@ -45,7 +45,8 @@ class HeadLimits:
         least_side = SMALLEST_ANCHORED
         if type_name(generator) == 'MlvlPointGenerator':
             least_side = np.min(generator['strides'])
-        most_boxes = min(values_under(model.get('test_cfg'), 'max_per_img'), default=math.inf)
+        limits = values_under(model.get('test_cfg'), 'max_per_img')
+        most_boxes = min((limit for limit in limits if limit and limit > 0), default=math.inf)
         return cls(least_side, most_boxes, model.get('tile', math.inf))
 
 
@@ -93,7 +94,7 @@ def of_config(cfg: Config, split: str) -> str | None:
     with quiet():
         truths = _some_truths(DATASETS.build(cfg[f'{split}_dataloader']['dataset']))
     if all('gt_sem_seg' in truth for truth in truths) and 'decode_head' in cfg.model:
-        masks = [(truth.gt_sem_seg.data[0].byte().numpy(), truth.img_shape[::-1]) for truth in truths]
+        masks = [(truth.gt_sem_seg.data[0].byte().numpy(), truth.img_shape[1::-1]) for truth in truths]
         return describe(mask_ceiling(masks), has_masks=True)
     truths = [truth for truth in truths if len(truth.get('gt_instances', ()))]
     if not truths:
@@ -110,7 +111,7 @@ def _some_truths(dataset: Sequence[Mapping[str, BaseDataElement]]) -> list[BaseD
     pixels = 0
     for index in np.random.default_rng(0).permutation(len(dataset))[:SOME_IMAGES].tolist():
         truths.append(dataset[index]['data_samples'])
-        pixels += math.prod(truths[-1].ori_shape)
+        pixels += math.prod(truths[-1].get('ori_shape', ()))
         if pixels > SOME_PIXELS:
             break
     return truths

@@ -53,7 +53,8 @@ def after_loading(pipeline: Sequence[Step]) -> Sequence[Step]:
     """The steps after `loading_steps`. All of them, if the pipeline loads in another way."""
     if window_of(pipeline):
         return pipeline[list(map(type_name, pipeline)).index('Normalize') + 1 :]
-    return pipeline[1:] if loads_8_bits(pipeline) else pipeline
+    is_stock = pipeline and type_name(pipeline[0]) == 'LoadImageFromFile'
+    return pipeline[1:] if is_stock and pipeline[0].get('color_type', 'color') == 'color' else pipeline
 
 
 def loads_8_bits(pipeline: Sequence[Step]) -> bool:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterator, Mapping
 
+import torch
 from mmengine.hooks import Hook
 from mmengine.optim import BaseOptimWrapper
 from mmengine.runner import BaseLoop, Runner
@@ -38,7 +38,7 @@ class StopIfDiverged(Hook):
         self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: Mapping[str, float] | None = None
     ) -> None:
         loss = (outputs or {}).get('loss', 0)
-        self.bad_steps = 0 if math.isfinite(loss) else self.bad_steps + 1
+        self.bad_steps = 0 if torch.as_tensor(loss).isfinite().all() else self.bad_steps + 1
         if self.bad_steps >= STUCK_STEPS:
             raise Diverged(runner, f'the loss has not been finite for {STUCK_STEPS} steps')
         # AMP skips a step whose loss overflows, and the weights stay sound.

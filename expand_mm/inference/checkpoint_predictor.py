@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from mmengine.dataset import Compose
@@ -25,13 +26,18 @@ class CheckpointPredictor(Predictor):
         super().__init__(trained.facts)
         self.model = trained.model.to(usable_device(device))
         self.cfg = trained.cfg
+        self.loader = trained.pipeline[0]
         with DefaultScope.overwrite_default_scope(self.cfg.get('default_scope')):
             self.pipeline = Compose(_from_arrays(trained.pipeline))
 
     def prepare(self, image: np.ndarray) -> dict[str, list[object]]:
         """The image after the stock pipeline, as a batch of one."""
         shape = image.shape[:2]
-        loaded = {'img': np.ascontiguousarray(image[:, :, ::-1]), 'img_shape': shape, 'ori_shape': shape}
+        is_grey = self.loader.get('color_type') == 'grayscale'
+        pixels = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY if is_grey else cv2.COLOR_RGB2BGR)
+        if self.loader.get('to_float32'):
+            pixels = pixels.astype(np.float32)
+        loaded = {'img': pixels, 'img_shape': shape, 'ori_shape': shape}
         packed = self.pipeline({**loaded, 'img_path': None, 'img_id': 0, 'scale_factor': (1.0, 1.0)})
         return {key: [value] for key, value in packed.items()}
 

@@ -16,6 +16,7 @@ from runs import CK, ROOT, cli, config, python, weights, write
 
 from expand_mm.data.checking import leaves
 from expand_mm.settings.keys import plain_config
+from expand_mm.stock import stock_path
 
 EXPANDED = sorted(ROOT.glob('configs/*/*_ck.py'))
 STUDIES = sorted(ROOT.glob('benchmarks/configs/*/*.py'))
@@ -98,14 +99,18 @@ def test_unusable_configs(text, message, tmp_path):
         cli('plan', tmp_path / 'bad.py')
 
 
-@pytest.mark.parametrize('name', ['yolo_lite', 'yolox_nano', 'rtmdet_tiny'])
-def test_voc_configs_train_evaluate_and_export(name, data, tmp_path, monkeypatch, capsys):
+def write_voc(data, tmp_path):
     for year in ('VOC2007', 'VOC2012'):
         folder = shutil.copytree(data / 'VOCdevkit/VOC2007', tmp_path / 'data/VOCdevkit' / year)
         for path in folder.glob('Annotations/*.xml'):
             path.write_text(path.read_text().replace('ring', 'cat').replace('square', 'car').replace('triangle', 'bus'))
         for split in ('trainval', 'test'):
             (folder / f'ImageSets/Main/{split}.txt').write_text('000000\n')
+
+
+@pytest.mark.parametrize('name', ['yolo_lite', 'yolox_nano', 'rtmdet_tiny'])
+def test_voc_configs_train_evaluate_and_export(name, data, tmp_path, monkeypatch, capsys):
+    write_voc(data, tmp_path)
     monkeypatch.chdir(tmp_path)
     small = [f'{loader}_dataloader.{option}' for loader in ('train', 'val') for option in SERIAL]
     quick = ['train_cfg.max_epochs=1', 'train_cfg.val_interval=1', 'train_cfg.dynamic_intervals=None']
@@ -121,6 +126,17 @@ def test_voc_configs_train_evaluate_and_export(name, data, tmp_path, monkeypatch
     torch.save(state, 'eager.pth')
     cli('export', 'eager.pth', 'model.onnx', '--config', cfg.filename)
     assert int(re.search(r'of ([\d,]+) boxes agree', capsys.readouterr().out)[1].replace(',', '')) > 10
+
+
+def test_the_papers_detector_goes_through_train_merge_and_the_stock_script(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_voc(data, tmp_path)
+    loaders = [f'{split}_dataloader.{option}' for split in ('train', 'val', 'test') for option in SERIAL]
+    options = ['train_cfg.max_epochs=1', *loaders]
+    cli('train', ROOT / 'configs/voc/yolo_lite_paper.py', '--work-dir', 'run', '--cfg-options', *options)
+    assert 'backbone.stages.0.conv.weight_factor2' in weights('run/epoch_1.pth')
+    cli('merge', 'run/epoch_1.pth', 'merged.pth')
+    assert 'mPrecision' in python(stock_path('mmdet', 'tools/test.py'), 'merged.py', 'merged.pth', cwd=tmp_path).stdout
 
 
 def test_cityscapes_labels(tmp_path, capsys):

@@ -1,4 +1,4 @@
-# The model and the recipe of voc/yolo_lite on the reduced VOC2007: 128x128 crops of 160x160 images, for 24 epochs.
+# The model and the recipe of voc/yolo_lite on the reduced VOC2007: 128x128 crops of 160x160 images, for 12 epochs.
 _base_ = [
     '../../../configs/_base_/detection.py',
     '../../../configs/_base_/yolo_lite.py',
@@ -14,7 +14,7 @@ train_pipeline[3]['crop_size'] = (128, 128)
 train_dataloader = dict(batch_size=32, dataset=dict(pipeline=train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 
-train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=24, val_interval=24)
+train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=12, val_interval=12)
 optim_wrapper = dict(optimizer=dict(type='SGD', lr=1e-3, momentum=0.9, weight_decay=5e-4), clip_grad=dict(max_norm=35))
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=50),
