@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import functools
 import multiprocessing
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -30,14 +29,20 @@ PHOTO = 3000, 2000
 FRAMES = 100
 
 
+def peak_megabytes() -> float:
+    """Linux only. ``getrusage`` would start from the parent's peak."""
+    fields = dict(line.split(':', 1) for line in Path('/proc/self/status').read_text().splitlines())
+    return int(fields['VmHWM'].split()[0]) / 1024
+
+
 def added_megabytes(path: Path, image: np.ndarray) -> float:
     """For a new process: how much its peak grows from a small image to a photo."""
     predictor = load_onnx(path)
     photo = cv2.resize(image, PHOTO)
     predictor(image)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_megabytes()
     predictor(photo)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return peak_megabytes() - before
 
 
 def write_video(path: Path, image: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-# The paper's segmentation experiment. On the reduced sets of docs/paper.md, its CL does best at a rate of 0.02 to 0.03.
+# The paper's segmentation experiment. On the reduced set, its CL does best near this recipe's rate of 0.02.
 _base_ = 'unet_w16.py'
 
 expand = dict(type='CL', r=4, init='paper')

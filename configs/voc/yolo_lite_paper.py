@@ -1,4 +1,4 @@
-# The paper's detection experiment. On the reduced sets of docs/paper.md, its CL does best at the plain rate.
+# The paper's detection experiment. On BCCD, its CL does best at the plain rate: see docs/paper.md.
 _base_ = 'yolo_lite.py'
 
 expand = dict(type='CL', r=4, init='paper')
