@@ -48,7 +48,7 @@ class _StandIn(torch.autograd.Function):
         results = results if isinstance(results, tuple) else (results,)
         for result, shape in zip(results, loop.shapes):
             sides = shape[1:] if loop.is_fixed else [None, None]
-            result.setType(tiles.type().with_sizes([None, shape[0], *sides]))  # type: ignore[attr-defined]
+            result.setType(tiles.type().with_sizes([None, shape[0], *sides]))
         return results
 
 
