@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 USUAL_MAX_LOSS = 1.0
 MOST_BATCH = 256
-# INT8 counts as faster from this many times the speed of FP32.
+# INT8 is worth having from this many times the speed of FP32.
 WORTHWHILE = 1.5
 
 
@@ -103,6 +103,6 @@ def _describe(result: Export, trained: Trained, path: str) -> list[str]:
     speed = times[0] / times[1]
     verdict = f'It is {speed:.1f} times as fast here'
     if speed < WORTHWHILE:
-        verdict = f'It is no faster here, or hardly: {speed:.1f} times the speed of FP32. Time it on your device'
+        verdict = f'It is no faster than {speed:.1f} times the speed of FP32 here. Time it on your device'
     lines.append(f'{result.quantised.in_int8} of {result.quantised.convs} convs are in INT8. {verdict}.')
     return [*lines, '', format_table(rows)]

@@ -11,6 +11,8 @@ from torch import Tensor
 from ..scaling import Scaling
 
 INTERPOLATIONS = ('bilinear', 'area')
+# Usual ratios give many exact halves, which each runtime's float error would round in its own way.
+PAST_HALF = 0.01
 
 
 def scaled_size(scaling: Scaling, own: Tensor) -> Tensor:
@@ -35,7 +37,7 @@ def resize(image: Tensor, own: Tensor, target: Tensor, scaling: Scaling, rounds:
     """To within OpenCV's rounding. With ``rounds``, to whole grey levels."""
     if scaling.interpolation == 'bilinear':
         resized = _Bilinear.apply(image, torch.cat([target, torch.tensor([3])]))
-        return (resized + 0.5).floor() if rounds else resized
+        return (resized + 0.5 + PAST_HALF).floor() if rounds else resized
     shrinks = (own >= target).all()
     longest = max(scaling.size)
     width: Any = target[1]

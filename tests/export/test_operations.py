@@ -14,7 +14,8 @@ from mmdet.datasets.transforms import FixShapeResize
 from mmengine.config import ConfigDict
 from mmseg.models import EncoderDecoder
 
-from expand_mm.export import resizing, sliding
+from expand_mm.export import graph, resizing, sliding
+from expand_mm.inference.onnx_predictor import open_session
 from expand_mm.scaling import Scaling
 
 
@@ -30,6 +31,18 @@ def assert_resizes_as_opencv(own, size, interpolation):
 @pytest.mark.parametrize('own', [(24, 32), (48, 64), (96, 128), (108, 200), (61, 47), (13, 90), (9, 11)])
 def test_resizing_is_opencvs_to_one_grey_level(own, interpolation):
     assert_resizes_as_opencv(own, (24, 32), interpolation)
+
+
+def test_onnxruntime_rounds_the_halves_of_a_usual_ratio_as_torch_does():
+    class Resizing(torch.nn.Module):
+        def forward(self, image):
+            return resizing.resize(
+                image, torch.tensor([480, 640]), torch.tensor([144, 192]), Scaling((192, 144), 'fit')
+            )
+
+    image = torch.randint(256, (480, 640, 3)).float()
+    session = open_session(graph._trace(Resizing(), image, ['resized'], None).SerializeToString())
+    assert (session.run(None, dict(image=image.numpy()))[0] != Resizing()(image).numpy()).mean() < 1e-3
 
 
 def test_enlarging_by_area_takes_opencvs_pixel_on_every_boundary():
