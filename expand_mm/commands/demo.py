@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     threads = max(1, torch.get_num_threads() // len(libraries))
     with ThreadPoolExecutor() as pool:
         rows = list(pool.map(lambda library: _demonstrate(library, folder, threads), libraries))
-    header = ['model', 'size in training', 'size merged', 'metric', 'score', 'recall', 'precision']
+    header = ['model', 'layers expanded', 'size merged', 'metric', 'score', 'recall', 'precision']
     print(f'\nOn synthetic data, by the stock test scripts:\n\n{format_table([header, *rows])}\n')
     for library in libraries:
         work_dir = folder / MODELS[library][0]
@@ -73,4 +73,4 @@ def _demonstrate(library: str, folder: Path, threads: int) -> list[str]:
         call('export', '-m', 'expand_mm', 'export', merged, work_dir / 'model.onnx')
     scores = in_points(json.loads(next(scored.glob('*/*.json')).read_text()))
     figures = [f'{scores[prefix + key]:.1f}' for key in (metric, 'mRecall', 'mPrecision')]
-    return [name, f'{report.values_before:,}', f'{report.values_after:,}', metric, *figures]
+    return [name, str(report.layers), f'{report.values_after:,}', metric, *figures]
