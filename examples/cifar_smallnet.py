@@ -17,6 +17,7 @@ import expand_mm
 PIXELS = 3 * 32 * 32
 BLACK = -2
 VAL_IMAGES = 5000
+BATCH = 128
 
 
 def small_net(classes: int = 10) -> nn.Sequential:
@@ -80,12 +81,12 @@ def main() -> None:
     device = 'cuda' if torch.cuda.is_available() else 'cpu'
     model = small_net(classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if args.type != 'plain':
-        expand_mm.expand(model, args.type, r=4, init=args.init)
+        expand_mm.expand(model, args.type, r=4, init=args.init, steps_per_epoch=len(train[0]) / BATCH)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     schedule = torch.optim.lr_scheduler.StepLR(optimizer, args.epochs, gamma=0.1)
     for epoch in range(3 * args.epochs):
         model.train()
-        for batch in torch.randperm(len(train[0])).split(128):
+        for batch in torch.randperm(len(train[0])).split(BATCH):
             loss = F.cross_entropy(model(augment(train[0][batch]).to(device)), train[1][batch].to(device))
             optimizer.zero_grad()
             loss.backward()

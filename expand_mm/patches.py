@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 Function = Callable[..., Any]
@@ -67,13 +67,15 @@ def patch_datasets(scope: str | None) -> None:
 
 @functools.cache
 def patch_layer_loading() -> None:
-    """At import: a plain conv or linear layer can load the factors of an expanded one."""
-    load = _ours('algebra.paper.loading:take_factors')
+    """At import: a plain conv or linear layer can load the factors of an expanded one, and is known as loaded."""
+    take_factors = _ours('algebra.paper.loading:take_factors')
+    note = _ours('algebra.loaded:note')
 
     def loader_for(kind: type[nn.Module]) -> Function:
-        def load_from_state_dict(layer: nn.Module, *args: Any) -> None:
-            load(layer, *args)
-            super(kind, layer)._load_from_state_dict(*args)  # type: ignore[misc]
+        def load_from_state_dict(layer: nn.Module, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
+            take_factors(layer, state, prefix, *rest)
+            note(layer, state, prefix)
+            super(kind, layer)._load_from_state_dict(state, prefix, *rest)  # type: ignore[misc]
 
         return load_from_state_dict
 

@@ -3,7 +3,14 @@ _base_ = ['../_base_/detection.py', '../_base_/yolo.py', '../_base_/bccd.py', '.
 
 model = dict(
     backbone=dict(
-        type='ResNet', depth=18, base_channels=16, num_stages=2, strides=(1, 2), dilations=(1, 1), out_indices=(1,)
+        type='ResNet',
+        depth=18,
+        base_channels=16,
+        num_stages=2,
+        strides=(1, 2),
+        dilations=(1, 1),
+        out_indices=(1,),
+        norm_eval=False,  # mmdet freezes the batch norms by default, which suits only pretrained weights.
     ),
     bbox_head=dict(
         num_classes=3,

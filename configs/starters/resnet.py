@@ -10,6 +10,7 @@ model = dict(
         strides=(1, 2, 2),
         dilations=(1, 1, 1),
         out_indices=(1, 2),
+        norm_eval=False,  # mmdet freezes the batch norms by default, which suits only pretrained weights.
     ),
     neck=dict(type='YOLOV3Neck', num_scales=2, in_channels=[64, 32], out_channels=[32, 16]),
     bbox_head=dict(

@@ -10,6 +10,7 @@ model = dict(
         strides=(1, 2, 2),
         dilations=(1, 1, 1),
         out_indices=(2,),
+        norm_eval=False,  # mmdet freezes the batch norms by default, which suits only pretrained weights.
     ),
     bbox_head=dict(
         num_classes=20,

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
+
+DecayEpochs = float | Literal['auto'] | None
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Options:
     act_cfg: dict[str, Any] | None = None
     max_params: float = 1_000_000_000
     merge_at_start: bool = False
+    decay_epochs: DecayEpochs = 'auto'
 
     @property
     def conv_scheme(self) -> str | None:

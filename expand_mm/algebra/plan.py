@@ -128,7 +128,7 @@ def _decide(
         return Entry(name, layer, setting, note=reason)
     assert isinstance(layer, (nn.Conv2d, nn.Linear))
     choice = method_for(options).choose(layer, name, setting.key, options)
-    expansion = Expansion(name, choice.chain, options.init, options.act_cfg, before_norm)
+    expansion = Expansion(name, choice.chain, options.init, options.act_cfg, before_norm, options.decay_epochs)
     return Entry(name, layer, setting, expansion, choice.note, choice.falls_back)
 
 

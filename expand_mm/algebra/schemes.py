@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ..errors import ExpandError
+from .options import DecayEpochs
 
 Kernel = tuple[int, int]
 # The side of the patches that a fitted CK chain takes, from the rate that is its square.
@@ -97,6 +98,7 @@ class Expansion:
     init: str = 'preserve'
     act_cfg: dict[str, Any] | None = None
     before_norm: bool = True
+    decay_epochs: DecayEpochs = 'auto'
 
     @property
     def setting(self) -> str:

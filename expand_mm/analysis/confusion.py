@@ -17,7 +17,8 @@ from torch import Tensor
 
 from ..engine.hook import bare_model
 from ..errors import ExpandError
-from .probing import private_randomness, random_batches, trainable, training_loss
+from ..randomness import private_randomness
+from .probing import random_batches, trainable, training_loss
 
 HISTORY_KEY = 'grad_cosines'
 

@@ -14,7 +14,8 @@ from mmengine.utils import track_iter_progress
 from torch import Tensor, nn
 
 from ..algebra.compose import compose
-from .probing import private_randomness, training_loss
+from ..randomness import private_randomness
+from .probing import training_loss
 
 NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)
 LEVELS = 16

@@ -2,34 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import random
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-import torch
 from mmengine.dataset import pseudo_collate
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
-
-
-@contextlib.contextmanager
-def private_randomness(seed: int) -> Iterator[None]:
-    """Seed Python's, numpy's and torch's generators, and put them back afterwards."""
-    python = random.getstate()
-    numpy = np.random.get_state()
-    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices=devices):
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            torch.manual_seed(seed)
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def random_batches(loader: DataLoader, count: int) -> Iterator[Any]:

@@ -22,6 +22,8 @@ from ..errors import ExpandError
 # How many roundings of the stored dtype a merged layer may differ from its chain by. Float64 sums need the floor.
 TOLERANCE = 64
 TOLERANCE_FLOOR = 1e-10
+# The buffers in which a norm layer keeps its statistics, and the values that they start from.
+STATISTICS = {'running_mean': 0.0, 'running_var': 1.0}
 
 
 def state_of(checkpoint: Mapping[str, Any], source: Path) -> OrderedDict[str, Tensor]:
@@ -66,14 +68,15 @@ def merge_state(state: OrderedDict[str, Tensor], source: Path) -> tuple[OrderedD
 
 
 def check_plain(merged: Mapping[str, Tensor], layers: Iterable[str], source: Path) -> None:
-    """The default method trains the plain weights themselves. They must all be there, and finite."""
+    """The default method trains the plain weights themselves. They must all be there, and all be finite."""
     with _naming(source):
         for name in layers:
             if f'{name}.weight'.lstrip('.') not in merged:
                 raise ExpandError(f"layer '{name}' is damaged: its weight is missing")
         for key, tensor in merged.items():
-            if key.endswith('weight') and tensor.ndim > 1 and tensor.numel() and tensor.is_floating_point():
-                _require_finite(key.removesuffix('.weight'), [tensor])
+            layer, _, name = key.rpartition('.')
+            if name in ('weight', 'bias', *STATISTICS) and tensor.numel() and tensor.is_floating_point():
+                _require_finite(layer, [tensor])
 
 
 def is_stored_product(key: str, chains: Mapping[str, list[str]]) -> bool:

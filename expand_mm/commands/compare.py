@@ -16,8 +16,9 @@ from mmengine.config import Config, DictAction
 from ..comparison import report
 from ..comparison.curves import plot_curves
 from ..comparison.metrics import choose_metrics
+from ..comparison.rows import row_of
 from ..comparison.runs import Run
-from ..comparison.variants import PLAIN, is_plain, runs_of, variants_of
+from ..comparison.variants import PLAIN, is_plain, runs_of, start_of, variants_of
 from ..comparison.workers import run_all
 from ..data.datasets import enter_scope
 from ..errors import ExpandError
@@ -74,7 +75,8 @@ def run(args: argparse.Namespace) -> None:
             others = {'as configured': cfg}
     folder = args.work_dir or Path('work_dirs', f'compare_{Path(args.config).stem}')
     variants = variants_of(cfg, settings, others)
-    runs = runs_of(variants, args.lrs, args.corrupt, args.seeds, folder / 'runs')
+    runs = start_of(variants[PLAIN], folder / 'runs')
+    runs += runs_of(variants, args.lrs, args.corrupt, args.seeds, folder / 'runs')
     if not args.skip_check:
         check_first(cfg, list(dict.fromkeys(['train', 'val', args.split])))
     jobs = args.jobs or torch.cuda.device_count() or 2
@@ -83,13 +85,13 @@ def run(args: argparse.Namespace) -> None:
         threads = args.threads or max(1, torch.get_num_threads() // jobs)
         run_all(runs, args.split, jobs, threads, cfg.get('default_scope'))
         _refuse_ignored_rates(runs)
-        rows = [report.row_of(run, args.split) for run in runs]
+        rows = [row_of(run, args.split) for run in runs]
         metrics = choose_metrics((key for row in rows for key in row.scores), args.metric)
         table = report.summary(rows, metrics, args.split, DIRECTIONS.get(args.better))
         text = f'{report.heading(args.config, variants[PLAIN], args.seeds)}\n\n{table}\n'
         _write(folder, {'table.md': text, 'rows.csv': report.rows_text(rows, metrics, args.split)})
         plot_curves(runs, metrics[0], folder / 'curves.png')
-    print(f'{text}\nWrote table.md, rows.csv and curves.png in {folder}')
+    print(f'Wrote table.md, rows.csv and curves.png in {folder}\n\n{text}', end='')
     if failed := [run for run, row in zip(runs, rows) if row.status == 'failed']:
         last = failed[0].log.read_text(errors='replace').strip().rpartition('\n')[2]
         raise ExpandError(f'{len(failed)} runs failed, and the same command tries them again. {failed[0].log}: {last}')

@@ -13,11 +13,12 @@ from mmengine.device import get_device
 from mmengine.runner import Runner
 
 from ..analysis.landscape import coordinates, loss_surface, plot_surfaces
-from ..analysis.probing import private_randomness, random_batches
+from ..analysis.probing import random_batches
 from ..checkpoint.stored_chains import factors_in
 from ..data.datasets import enter_scope
 from ..errors import ExpandError
 from ..models.plain import load_plain_model
+from ..randomness import private_randomness
 from ..settings.reading import load_config
 from .common import add_config_arguments, positive_int
 

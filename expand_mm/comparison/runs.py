@@ -24,11 +24,13 @@ from mmengine.utils import import_modules_from_strings
 from ..algebra.model import nonlinear_layers
 from ..engine.divergence import Diverged
 from ..engine.hook import write_final_model
-from ..engine.merged_models import MERGED_NAME
+from ..engine.load_check import DoesNotFit, RequireFit
+from ..engine.merged_models import TO_SHIP
 from ..files import write_text
 from ..settings.keys import import_plugin, plain_config
 
 CURVE_POINTS = 50
+NONLINEAR_NAME = 'nonlinear.pth'
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Run:
     root: Path
     fingerprint: str = ''
     own_rate: bool = False  # whether it is a variant that keeps its own learning rate
+    trains: bool = True  # False if it only scores the checkpoint in `load_from`
 
     @property
     def folder(self) -> Path:
@@ -102,7 +105,9 @@ def execute(run: Run, split: str, threads: int) -> None:
         os.dup2(log.fileno(), 2)
     torch.set_num_threads(threads)
     import_modules_from_strings(**run.config.get('custom_imports') or {'imports': []})
-    if run.read('train') is None:
+    if not run.trains:
+        _score_start(run, split)
+    elif run.read('train') is None:
         _train(run)
     if not run.is_finished(split):
         _score(run, split)
@@ -137,17 +142,41 @@ def _train(run: Run) -> None:
         return
     nonlinear = bool(nonlinear_layers(runner.model))
     if nonlinear:
-        runner.save_checkpoint(str(run.folder), 'nonlinear.pth', save_optimizer=False, save_param_scheduler=False)
-    run.write('train', {**recorder.result(diverged=False), 'nonlinear': nonlinear})
+        runner.save_checkpoint(str(run.folder), NONLINEAR_NAME, save_optimizer=False, save_param_scheduler=False)
+        weights = NONLINEAR_NAME
+    else:  # With `save_best`, that is not the last weights.
+        weights = os.path.relpath(runner.message_hub.get_info(TO_SHIP), run.folder)
+    run.write('train', {**recorder.result(diverged=False), 'nonlinear': nonlinear, 'weights': weights})
 
 
 def _score(run: Run, split: str) -> None:
-    if (run.read('train') or {})['nonlinear']:  # It cannot be merged, so it is scored as the chain that it is.
-        config = {**run.config, 'load_from': str(run.folder / 'nonlinear.pth')}
-    else:
-        config = {**plain_config(Config(run.config)), 'load_from': str(run.folder / MERGED_NAME)}
-    runner = _runner(config, run.folder / split, split)
-    run.write(split, _numbers(runner.val() if split == 'val' else runner.test()))
+    trained = run.read('train') or {}
+    config = run.config  # A nonlinear chain cannot be merged, so it is scored as it is.
+    if not trained['nonlinear']:
+        config = plain_config(Config(run.config))
+    scorer = _scorer({**config, 'load_from': str(run.folder / trained['weights'])}, run.folder, split)
+    run.write(split, _numbers(scorer.test()))
+
+
+def _score_start(run: Run, split: str) -> None:
+    """A checkpoint for other classes is a fine start, and has no score."""
+    scorer = _scorer(run.config, run.folder, split)
+    scorer.register_hook(RequireFit(run.config['load_from']), 'LOWEST')
+    try:
+        run.write(split, _numbers(scorer.test()))
+    except DoesNotFit as error:
+        print(error)
+        run.write(split, {})
+
+
+def _scorer(config: dict[str, Any], folder: Path, split: str) -> Runner:
+    """Either split goes through the test loop. After a val loop, hooks such as ``save_best`` act as in training."""
+    test = {
+        'test_dataloader': config[f'{split}_dataloader'],
+        'test_evaluator': config[f'{split}_evaluator'],
+        'test_cfg': config.get('test_cfg') or {},
+    }
+    return _runner({**config, **test}, folder / split, split)
 
 
 def _numbers(metrics: dict[str, Any]) -> dict[str, float]:

@@ -20,6 +20,7 @@ from .inputs import Fingerprints
 from .runs import Run
 
 PLAIN = 'plain'
+START = 'load_from'  # the row of the checkpoint that the runs start from
 # The settings of MMEngine's schedulers that are rates themselves, and not factors on the optimizer's.
 ABSOLUTE_RATES = ('eta_max', 'eta_min', 'min_value')
 
@@ -43,7 +44,7 @@ def variants_of(
         extras = [f'{name}={value}' for name, value in setting.items() if name not in ('type', 'r')]
         variants[' '.join([options.type, f'r={options.r:g}', *extras])] = {**plain, 'expand': dict(setting)}
     for name, other in others.items():
-        if name in variants:
+        if name in (*variants, START):
             raise ExpandError(f"--variant: the name '{name}' is taken")
         variants[name] = as_dict(other)
     return variants
@@ -81,6 +82,13 @@ def runs_of(
             _corrupt(config, share)
         runs[seed, share, lr, name] = Run(name, lr, share, seed, config, root, fingerprints.of(config), own_rate)
     return list(runs.values())
+
+
+def start_of(plain: dict[str, Any], root: Path) -> list[Run]:
+    """The run that scores the config's ``load_from``, if it has one: training may well make that worse."""
+    if not plain.get('load_from'):
+        return []
+    return [Run(START, 0.0, 0.0, 0, plain, root, Fingerprints(root.parent).of(plain), trains=False)]
 
 
 def schedulers_of(config: Mapping[str, Any]) -> list[dict[str, Any]]:

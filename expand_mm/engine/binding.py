@@ -26,6 +26,7 @@ from . import divergence, work_dir
 from .current_labels import RequireCurrentLabels
 from .hook import ExpandHook, optimizers_of, write_final_model
 from .merged_models import SetAsideMerged
+from .norms import KeepStatisticsFinite
 
 _bound: weakref.WeakSet[Runner] = weakref.WeakSet()
 _resuming: weakref.WeakSet[Runner] = weakref.WeakSet()
@@ -78,6 +79,7 @@ def _add_hooks(runner: Runner) -> None:
         write_final_model(runner)
     runner.register_hook(SetAsideMerged())
     runner.register_hook(RequireCurrentLabels(), 'HIGHEST')
+    runner.register_hook(KeepStatisticsFinite())
     runner.register_hook(divergence.StopIfDiverged())
 
 

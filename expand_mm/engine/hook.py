@@ -18,6 +18,7 @@ from ..checkpoint import training
 from ..errors import ExpandError
 from ..metrics.threshold import chosen_score_thr
 from ..settings.keys import plain_config
+from .decay import set_decay
 from .merged_models import MERGED_NAME, write_merged
 
 
@@ -35,7 +36,7 @@ def optimizers_of(runner: Runner) -> dict[str, Any]:
 
 @HOOKS.register_module()
 class ExpandHook(Hook):
-    """Checks that the chains will train, completes each checkpoint, and writes the merged model at the end.
+    """Checks that the chains will train, sets their decay, completes each checkpoint, and writes the merged model.
 
     It adds itself to every run that needs it. List it in ``custom_hooks`` only to change its argument.
 
@@ -65,6 +66,7 @@ class ExpandHook(Hook):
             raise ExpandError(
                 f"published_keys would publish the factors of init='paper' or act_cfg. Instead, ship {MERGED_NAME}"
             )
+        set_decay(runner, model)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         _complete(runner, checkpoint)

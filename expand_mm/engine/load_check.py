@@ -19,9 +19,14 @@ from ..checkpoint.weights import state_of
 from ..errors import ExpandError
 from . import class_names
 from .hook import bare_model, optimizers_of
+from .norms import keep_frozen
 
 # What MMEngine's schedulers call the number of steps that they spread their curve over.
 ANNEALING_LENGTHS = ('total_iters', 'T_max', 'total_steps')
+
+
+class DoesNotFit(ExpandError):
+    """A checkpoint cannot stand for the config's model, though some of its weights may."""
 
 
 class LoadCheck(Hook):
@@ -40,6 +45,7 @@ class LoadCheck(Hook):
         if self.resuming:
             training.prepare_resume(checkpoint, model)
             _refuse_longer_schedule(runner, checkpoint)
+            _keep_norms_frozen(runner, checkpoint)
         if self.resuming and training.record_of(checkpoint).get('format') == 1 and runner.optim_wrapper is not None:
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
             if count := format_1.migrate_optimizers(checkpoint, model, optimizers_of(runner)):
@@ -53,7 +59,7 @@ class LoadCheck(Hook):
         if scoring and not nonlinear_layers(model):
             for prefix, keys in find_chains(checkpoint.get('state_dict', checkpoint)).items():
                 if is_nonlinear(keys[0]):
-                    raise ExpandError(f'{self.filename}: {cannot_merge(prefix.removesuffix("."))}')
+                    raise DoesNotFit(f'{self.filename}: {cannot_merge(prefix.removesuffix("."))}')
         self._compare_classes(runner, checkpoint, scoring)
 
     def _compare_classes(self, runner: Runner, checkpoint: Mapping[str, Any], scoring: bool) -> None:
@@ -69,8 +75,14 @@ class LoadCheck(Hook):
         if not difference:
             return
         if (scoring or self.resuming) and len(saved) == len(own) and class_names.has_moved_class(saved, own):
-            raise ExpandError(f"{self.filename} numbers its classes otherwise: {difference}. Use the model's own order")
+            raise DoesNotFit(f"{self.filename} numbers its classes otherwise: {difference}. Use the model's own order")
         runner.logger.warning(f'{self.filename} has other classes, which are matched by position: {difference}')
+
+
+def _keep_norms_frozen(runner: Runner, checkpoint: Mapping[str, Any]) -> None:
+    has_trained = checkpoint.get('meta', {}).get('iter')
+    if has_trained and (parts := keep_frozen(bare_model(runner), checkpoint['state_dict'])):
+        runner.logger.info(f'The checkpoint has trained with norm_eval=True in {", ".join(parts)}, and goes on so.')
 
 
 def _refuse_longer_schedule(runner: Runner, checkpoint: Mapping[str, Any]) -> None:
@@ -108,4 +120,4 @@ class RequireFit(Hook):
             faults += [f'the model has no {key}' for key in unexpected if key.partition('.')[0] in parts]
         if faults:
             more = f' ({len(faults) - 1} more)' if faults[1:] else ''
-            raise ExpandError(f"{self.filename} does not fit the config's model: {faults[0]}{more}")
+            raise DoesNotFit(f"{self.filename} does not fit the config's model: {faults[0]}{more}")

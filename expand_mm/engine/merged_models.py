@@ -17,6 +17,8 @@ from .work_dir import best_checkpoints, note_earlier_checkpoints
 
 MERGED_NAME = 'final_merged.pth'
 BEST_STEM = 'merged_best'
+# The path of the file to ship, in the message hub of a run that has ended.
+TO_SHIP = 'expand_mm_to_ship'
 
 
 class SetAsideMerged(Hook):
@@ -57,6 +59,7 @@ def write_merged(runner: Runner, best_is_plain: bool = False) -> None:
             ship = ship.with_stem(stem)
             reason = f'the best weights by {metric}'
             _merge(runner, Path(source), ship)
+    runner.message_hub.update_info(TO_SHIP, str(ship), resumed=False)
     runner.logger.info(f'The file to ship is {ship}: {reason}')
 
 

@@ -8,20 +8,27 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from ..algebra.model import expansions, method_for, nonlinear_layers
+from ..algebra.fitted import decay, marks
+from ..algebra.model import FITTED, expansions, method_for, nonlinear_layers
 from ..algebra.paper.layer import cannot_merge
 from ..algebra.plan import Plan, Setting, make_plan
-from ..settings.options import parse_options
+from ..errors import ExpandError
+from ..settings.options import is_positive, parse_options
 from . import reinit
 
 Model = TypeVar('Model', bound=nn.Module)
 
 
-def expand(model: Model, type: str = 'CK', r: float = 4, **options: Any) -> Model:
+def expand(
+    model: Model, type: str = 'CK', r: float = 4, *, steps_per_epoch: float | None = None, **options: Any
+) -> Model:
     """Expand a model's layers in place, and return it.
 
     The options are those of the ``expand`` config key. Bad ones raise ``ExpandError`` and leave
     the model as it was.
+
+    ``steps_per_epoch`` is how many steps of the optimizer show each training image once. Give it to a model
+    with random weights, which then gets the weight decay that a Runner would add.
 
     >>> from expand_mm import factors
     >>> model = expand(nn.Sequential(nn.Conv2d(3, 8, 3)), 'CK', r=4)
@@ -30,7 +37,15 @@ def expand(model: Model, type: str = 'CK', r: float = 4, **options: Any) -> Mode
     >>> list(merge(model).state_dict())
     ['0.weight', '0.bias']
     """
-    plan = apply_settings(model, {'': Setting('expand', parse_options({'type': type, 'r': r, **options}))})
+    parsed = parse_options({'type': type, 'r': r, **options})
+    if steps_per_epoch is not None and not is_positive(steps_per_epoch):
+        raise ExpandError(f'steps_per_epoch must be a positive number; got {steps_per_epoch!r}')
+    plan = apply_settings(model, {'': Setting('expand', parsed)})
+    epochs = decay.epochs_of(parsed.decay_epochs)
+    if epochs and steps_per_epoch:
+        for entry in plan.entries:
+            if entry.expansion and FITTED.expansion_of(entry.layer):
+                marks.bound_memory(entry.layer, decay.time_constant(epochs, steps_per_epoch))
     if changed := [entry for entry in plan.entries if entry.falls_back]:  # A Runner logs the plan.
         first = changed[0]
         warnings.warn(f"{len(changed)} layers are expanded as CL, such as '{first.name}': {first.note}", stacklevel=2)

@@ -42,10 +42,15 @@ def parse_options(setting: Any, key: str = 'expand') -> Options:
     if isinstance(values['max_params'], str) and re.fullmatch(r'\d+(\.\d+)?e\d+', values['max_params']):
         values['max_params'] = float(values['max_params'])  # YAML reads 2e9 as text
     for name in ('r', 'max_params'):
-        require(name, _is_positive(values[name]), 'a positive number')
+        require(name, is_positive(values[name]), 'a positive number')
         values[name] = float(values[name])
     require('r', values['r'] < 1e100, 'a positive number of a size that a model can have')
-    require('min_kernel', _is_positive(values['min_kernel']) and values['min_kernel'] % 1 == 0, 'a whole number from 1')
+    require('min_kernel', is_positive(values['min_kernel']) and values['min_kernel'] % 1 == 0, 'a whole number from 1')
+    if values['decay_epochs'] not in ('auto', None):
+        require('decay_epochs', is_positive(values['decay_epochs']), "a positive number, 'auto' or None")
+        is_fitted = values['init'] == 'preserve' and values['act_cfg'] is None and not values['merge_at_start']
+        require('decay_epochs', is_fitted, "left out under init='paper', act_cfg and merge_at_start")
+        values['decay_epochs'] = float(values['decay_epochs'])
     for name in ('include', 'exclude'):
         patterns = [values[name]] if isinstance(values[name], str) else values[name]
         patterns = [] if patterns is None else patterns
@@ -59,7 +64,7 @@ def parse_options(setting: Any, key: str = 'expand') -> Options:
     return Options(**values)
 
 
-def _is_positive(value: Any) -> bool:
+def is_positive(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
 
 

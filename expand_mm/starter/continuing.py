@@ -13,7 +13,6 @@ import torch
 from mmengine.config import Config
 from torch import Tensor
 
-from ..analysis.probing import private_randomness
 from ..data.checking import leaves
 from ..data.geometry import Geometry
 from ..errors import ExpandError
@@ -23,6 +22,7 @@ from ..folders.reading import Understood
 from ..inference.trained import Trained
 from ..models.plain import build_plain_model
 from ..quiet import quiet
+from ..randomness import private_randomness
 from ..scaling import Size
 from ..settings.keys import MANIFEST_KEY, plain_config, type_name
 from .sizes import BOX_DIVISOR

@@ -16,7 +16,7 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
 from .. import extras
-from ..analysis.probing import private_randomness, random_batches
+from ..analysis.probing import random_batches
 from ..data.checking import pipeline_of
 from ..data.image_cache import MAX_BYTES
 from ..data.loading import window_of
@@ -26,6 +26,7 @@ from ..models.layout import lay_out
 from ..models.plain import build_plain_model
 from ..models.wrapper import ExpandWrapper
 from ..quiet import quiet
+from ..randomness import private_randomness
 from .recipe import Recipe
 
 # A run's first steps set the kernels up, so later ones are like the quickest of these.

@@ -11,10 +11,10 @@ import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
-from ..analysis.probing import private_randomness
 from ..colours import class_colours
 from ..data.mask_files import IGNORED
 from ..quiet import quiet
+from ..randomness import private_randomness
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

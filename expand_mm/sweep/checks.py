@@ -15,9 +15,10 @@ from torch import Tensor, nn
 
 from ..algebra.model import expansions
 from ..algebra.paper.keys import find_chains
-from ..analysis.probing import private_randomness, training_loss
+from ..analysis.probing import training_loss
 from ..models.expanding import merge
 from ..models.wrapper import ExpandWrapper
+from ..randomness import private_randomness
 
 TOLERANCE = 1e-3
 # Rounding can tip an assigner or a sampler another way.

@@ -1,6 +1,6 @@
 import csv
 import dataclasses
-import math
+import json
 import os
 import shutil
 import signal
@@ -11,11 +11,13 @@ import time
 import pytest
 import torch
 from mmengine.config import Config
-from runs import ROOT, cli, config, runner, write
+from overflows import overflowing
+from runs import ROOT, cli, config, train, write
 
 from expand_mm.comparison import runs, workers
 from expand_mm.comparison.metrics import choose_metrics, direction, in_points
-from expand_mm.comparison.report import Row, paired_interval, rows_text, summary
+from expand_mm.comparison.report import rows_text, summary
+from expand_mm.comparison.rows import Row, paired_interval
 from expand_mm.comparison.variants import runs_of, variants_of
 
 
@@ -51,7 +53,38 @@ def test_differences_are_paired_by_seed(scores, expected):
 def test_best_rate_at_the_edge_is_called_out():
     rows = rows_of('plain', [30], 0.1) + rows_of('plain', [35], 0.2)
     assert 'best at lr 0.2. That is at the edge' in summary(rows, ['mIoU'], 'val')
-    assert summary(rows + rows_of('plain', [None], 0.4), ['mIoU'], 'val').endswith('best at lr 0.2.')
+    assert 'best at lr 0.2.\n' in summary(rows + rows_of('plain', [None], 0.4), ['mIoU'], 'val')
+
+
+PLAIN = rows_of('plain', [30, 40, 50, 60, 70])
+START = Row('load_from', 0, 0, 0, 'ok', None, dict(mIoU=52.0), is_trained=False)
+
+
+@pytest.mark.parametrize(
+    ('rows', 'split', 'expected'),
+    [
+        (PLAIN + rows_of('CK', [31, 41, 51, 61, 71.1]), 'val', "confirm the gain of 'CK' at lr 0.1"),
+        (PLAIN + rows_of('CK', [31, 41, 51, 61, 71.1]), 'test', "train with 'CK' at lr 0.1"),
+        (PLAIN + rows_of('CK', [29, 39, 49, 59, 69.1]), 'test', 'keep the plain config, which did best'),
+        (PLAIN + rows_of('CK', [31, 39, 51, 59, 70]), 'val', 'only ties'),
+        (PLAIN[:2] + rows_of('CK', [31, 39]), 'val', 'at least 5 seeds'),
+        (PLAIN + rows_of('CK', [None] * 5), 'val', 'no variant has finished'),
+        ([START, *PLAIN, *rows_of('CK', [31, 41, 51, 61, 71.1])], 'val', 'keep the checkpoint in load_from'),
+        ([START, *PLAIN, *rows_of('CK', [35, 45, 55, 65, 75.1])], 'test', "train with 'CK'"),
+        (PLAIN, 'val', '--lrs 0.05 0.1 0.2.'),
+        (PLAIN + rows_of('plain', [1] * 5, 0.2), 'val', '--lrs 0.025 0.05 0.1.'),
+        (PLAIN + rows_of('plain', [1] * 5, 0.05), 'val', '--lrs 0.1 0.2 0.4.'),
+        (PLAIN + rows_of('plain', [1] * 5, 0.05) + rows_of('plain', [None], 1), 'val', '--lrs 0.1 and without'),
+        (rows_of('plain', [None]) + rows_of('CK', [30]), 'val', '--lrs 0.00625 0.025.'),
+        (rows_of('plain', [None]) + rows_of('CK', [None]), 'val', 'every run diverged'),
+        (rows_of('plain', [0.1]) + rows_of('CK', [0.5]), 'val', 'nothing was learned'),
+        ([*PLAIN, Row('CK', 0.1, 0, 0, 'failed', None, {})], 'val', 'failed runs'),
+    ],
+)
+def test_the_last_sentence_says_what_to_do_next(rows, split, expected):
+    last = summary(rows, ['mIoU'], split).splitlines()[-1]
+    assert last.startswith('Next: ')
+    assert expected in last
 
 
 def test_names_stay_text():
@@ -92,6 +125,31 @@ def test_runs_report_and_carry_on(data, tmp_path, capsys):
     assert {path: path.stat().st_mtime_ns for path in trained} == trained
     assert read(tmp_path) == rows[:3]
     assert next(tmp_path.glob('earlier/*/table.md')).read_text() == table
+
+
+def test_with_save_best_the_file_to_ship_is_scored_and_load_from_has_a_row(data, tmp_path, capsys):
+    start = train(config('segmentor', data), tmp_path / 'start')
+    early_stop = dict(type='EarlyStoppingHook', monitor='mIoU', patience=99)
+    cfg = config('segmentor', data, load_from=str(tmp_path / 'start/iter_4.pth'), custom_hooks=[early_stop])
+    cfg.default_hooks.checkpoint.update(save_best='mIoU', rule='less')  # so that the best is not the last
+    cfg.train_cfg.update(max_iters=12, val_interval=2)
+    cli('compare', write(cfg, tmp_path / 'my.py'), '--work-dir', tmp_path, '--seeds', 0)
+    assert capsys.readouterr().out.splitlines()[-1].startswith('Next: ')
+    first, *trained = read(tmp_path)
+    assert (first['variant'], first['seed']) == ('load_from', '')
+    assert float(first['mIoU']) == pytest.approx(start.message_hub.get_scalar('val/mIoU').current(), abs=0.01)
+    for row, name in zip(trained, ('plain', 'CK'), strict=True):
+        result = json.loads(next(tmp_path.glob(f'runs/{name}*/train.json')).read_text())
+        curve = [scores['mIoU'] for _, scores in result['scores']]
+        assert float(row['mIoU']) == pytest.approx(min(curve), abs=0.01)
+        assert min(curve) < curve[-1] - 0.02
+
+
+def test_a_start_for_other_classes_has_no_score_and_fails_nothing(data, tmp_path):
+    train(config('segmentor', data, model__decode_head__num_classes=21, train_cfg__val_begin=99), tmp_path / 'start')
+    cfg = config('segmentor', data, load_from=str(tmp_path / 'start/iter_4.pth'))
+    cli('compare', write(cfg, tmp_path / 'my.py'), '--work-dir', tmp_path, '--seeds', 0, '--plain-only')
+    assert [row['status'] for row in read(tmp_path)] == ['does not fit the model', 'ok']
 
 
 def test_corruption_reaches_training_labels_alone(data, tmp_path):
@@ -167,10 +225,11 @@ def test_a_change_to_anything_that_a_run_reads_makes_it_another_run(data, tmp_pa
 
 
 def test_a_skipped_step_is_no_divergence(data, tmp_path):
-    built, recorder = runner(config('segmentor', data), tmp_path), runs._Recorder()
-    for loss in (2, math.inf, 1):
-        recorder.after_train_iter(built, 0, outputs=dict(loss=torch.tensor(loss)))
-    assert recorder.result(diverged=False)['loss'] == [(1, 2), (3, 1)]
+    cfg = overflowing(config('segmentor', data), steps=[1])
+    run = runs_of(variants_of(cfg, [], {}), None, [0], [0], tmp_path)[0]
+    runs._train(run)
+    assert not run.read('train')['diverged']
+    assert [step for step, _ in run.read('train')['loss']] == [1, 3, 4]
 
 
 def test_runs_are_spread_over_the_gpus(monkeypatch):

@@ -163,7 +163,7 @@ class SaveEachRank(Hook):
 def test_two_ranks_keep_identical_factors(data, tmp_path):
     train(config('segmentor', data), tmp_path / 'plain')
     (tmp_path / 'rank_hook.py').write_text(RANK_HOOK)
-    cfg = config('segmentor', data, expand=CK, load_from=str(tmp_path / 'plain/iter_4.pth'))
+    cfg = config('segmentor', data, expand=dict(CK, decay_epochs=500), load_from=str(tmp_path / 'plain/iter_4.pth'))
     cfg.merge_from_dict({'randomness.diff_rank_seed': True, 'custom_hooks': [*EMA, dict(type='SaveEachRank')]})
     path = write(cfg, tmp_path / 'ranks.py')
     path.write_text(path.read_text() + "custom_imports = dict(imports=['rank_hook'])\n")
@@ -175,4 +175,5 @@ def test_two_ranks_keep_identical_factors(data, tmp_path):
     first, second = (torch.load(tmp_path / f'rank{rank}.pth') for rank in range(2))
     assert 'input_frame' in first[1][0]['expand_mm']
     assert_close(first, second, rtol=0, atol=0)
+    assert 'at most 500 steps' in next(tmp_path.glob('2*/*[0-9].log')).read_text()  # Two ranks see all 8 images a step.
     assert list(weights(tmp_path / 'final_merged.pth')) == list(weights(tmp_path / 'plain/iter_4.pth'))

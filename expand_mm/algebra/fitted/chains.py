@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ..schemes import Chain
-from . import groups, marks, moves, rule
+from . import decay, groups, marks, moves, rule
 from .frames import Frames
 from .saved import Entry, entry_for
 from .stack import Stack, gather
@@ -52,6 +52,7 @@ class Chains:
         self.gains = self.pace.response.reciprocal()  # the latest factor on each main factor's gradient
         self.entries = dict(zip(self.weights, self._views()))
         self.shown: Shown | None = None
+        self.is_warming_up = False  # whether the latest step's rate was a new high
         for stack in self.stacks:
             for weight in stack.weights:
                 marks.follow(weight, self.entries[weight]['input_frame'])
@@ -103,6 +104,8 @@ class Chains:
         if whole_step:
             self._look_ahead(optimizer, steps, shown)
             steps = moves.orthogonalise(steps, [stack.chain.output_block for stack in self.stacks])
+            self._add_decay(optimizer, steps, shown)
+            _undo_if_skipped(optimizer, steps)
         torch._foreach_add_([stack.mains for stack in self.stacks], steps)
         changes = [stack.in_weight_layout(stack.frames.product(step)) for stack, step in zip(self.stacks, steps)]
         # The frames mix entries. One whose own gradient is zero may be pruned or frozen, and must stay.
@@ -154,7 +157,9 @@ class Chains:
             weights = rule.weight_of(self.samples, valid, rule.RESPONSE_DECAY)
             rule.average(self.pace.response, _lengths(there_and_back) / scaled_lengths, weights)
 
-        self.base_rate = max(self.base_rate, groups.rate_in_force(optimizer, self.entries))
+        rate = groups.rate_in_force(optimizer, self.entries)
+        self.is_warming_up = rate > self.base_rate
+        self.base_rate = max(self.base_rate, rate)
         self.pace.observe(lengths, valid)
         self.gains = self.pace.gains(lengths, self.base_rate)
         self.step += 1
@@ -168,10 +173,18 @@ class Chains:
         layers = map(_layers, (steps, shown.before, shown.main_gradients))
         own_steps, mains, gradients = ([each[index] for index in chosen] for each in layers)
         rule.look_ahead(own_steps, mains, gradients, [balls[self.weights[index]] for index in chosen])
-        if (overflow := getattr(optimizer, 'found_inf', None)) is not None:  # Fused SGD may have skipped the step.
-            skipped = overflow.to(steps[0].device) != 0
-            for step in steps:
-                step.masked_fill_(skipped, 0)
+
+    def _add_decay(self, optimizer: Optimizer, steps: list[Tensor], shown: Shown) -> None:
+        """Add what the optimizer's decay lacks. In a warm-up, the short steps could not make up for it."""
+        if self.is_warming_up:
+            return
+        moved = [weight for weight, grad in zip(self.weights, shown.grads) if grad is not None]
+        lacking = decay.lacking(optimizer, marks.time_constants(moved), self.base_rate)
+        shares = [lacking.get(weight, 0.0) for weight in self.weights]
+        if len(set(shares)) > 1:
+            torch._foreach_sub_(_layers(steps), torch._foreach_mul(_layers(shown.before), shares))
+        elif shares[0]:  # The usual case needs no view of each layer.
+            torch._foreach_add_(steps, shown.before, alpha=-shares[0])
 
     def _views(self) -> Iterator[Entry]:
         """Each layer's part of the state, for the optimizer to save."""
@@ -195,6 +208,14 @@ def _alike(chain_of: Mapping[Tensor, Chain]) -> Iterator[tuple[Chain, list[Tenso
         count = max(1, STACK_NUMEL // chain.weight_numel)
         for start in range(0, len(weights), count):
             yield chain, weights[start : start + count]
+
+
+def _undo_if_skipped(optimizer: Optimizer, steps: list[Tensor]) -> None:
+    """A fused optimizer skips a step that has overflowed by itself, and what the rule has added must go too."""
+    if (overflow := getattr(optimizer, 'found_inf', None)) is not None:
+        skipped = overflow.to(steps[0].device) != 0
+        for step in steps:
+            step.masked_fill_(skipped, 0)
 
 
 def _gather_pace(entries: list[Entry], weight: Tensor) -> rule.Pace:

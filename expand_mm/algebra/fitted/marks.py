@@ -18,6 +18,7 @@ ATTRIBUTE = 'expand_mm'
 # By weight, so that a chain outlives a swap of its layer's class, as in quantisation-aware training.
 _chains: Any = WeakIdKeyDictionary()
 _input_frames: Any = WeakIdKeyDictionary()
+_time_constants: Any = WeakIdKeyDictionary()
 _marks: weakref.WeakSet[Mark] = weakref.WeakSet()
 
 
@@ -30,6 +31,7 @@ class Mark:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.parameters = state['parameters']
         self.expansion = state['expansion']
+        self.time_constant: float | None = state.get('time_constant')  # the bound of `decay.py`, in steps
         self.weight = None
         patch_optimizers()
         self.renew()
@@ -40,11 +42,23 @@ class Mark:
         if weight is not self.weight and weight is not None and weight.shape == self.expansion.chain.weight_shape:
             self.weight = weight
             _chains[weight] = self.expansion.chain
+            _time_constants[weight] = self.time_constant
 
 
 def mark(layer: nn.Module, expansion: Expansion) -> None:
     allow_deterministic_products()  # torch reads the variable at its first product, which may come before a step.
     vars(layer)[ATTRIBUTE] = Mark(layer, expansion)
+
+
+def bound_memory(layer: nn.Module, time_constant: float | None) -> None:
+    """Make the layer's weight decay within so many steps. None leaves its decay to the optimizer."""
+    found = vars(layer)[ATTRIBUTE]
+    found.time_constant = time_constant
+    _time_constants[found.weight] = time_constant
+
+
+def time_constants(weights: list[Tensor]) -> dict[Tensor, float]:
+    return {weight: steps for weight in weights if (steps := _time_constants.get(weight))}
 
 
 def unmark(layer: nn.Module) -> None:
@@ -53,6 +67,7 @@ def unmark(layer: nn.Module) -> None:
     for weight in layer.parameters(recurse=False):
         _chains.pop(weight, None)
         _input_frames.pop(weight, None)
+        _time_constants.pop(weight, None)
 
 
 def marked(parameters: list[Tensor]) -> dict[Tensor, Chain]:
