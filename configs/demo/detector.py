@@ -11,5 +11,4 @@ train_dataloader = dict(dataset=dict(scenes, ann_file='VOC2007/ImageSets/Main/tr
 val_dataloader = test_dataloader = dict(dataset=dict(scenes, ann_file='VOC2007/ImageSets/Main/test.txt'))
 val_evaluator = test_evaluator = dict(eval_mode='11points')
 train_cfg = dict(max_epochs=10, val_interval=10)
-optim_wrapper = dict(optimizer=dict(lr=5e-4))
 del scenes

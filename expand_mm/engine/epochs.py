@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Sized
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 from mmengine.dist import get_world_size
@@ -62,7 +63,8 @@ class _Shares(Dataset):
 
 def _mean_share(loader: DataLoader) -> float:
     """If the run reads its data in workers, so does this: a file that opened here would be shared by all of them."""
-    shares = DataLoader(_Shares(loader.dataset), batch_size=None, num_workers=min(loader.num_workers, 1))
+    dataset = cast(Sequence[object], loader.dataset)
+    shares = DataLoader(_Shares(dataset), batch_size=None, num_workers=min(loader.num_workers, 1))
     with private_randomness(0):
         return fmean(shares)
 

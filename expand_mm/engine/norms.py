@@ -65,6 +65,6 @@ def keep_frozen(model: nn.Module, state: Mapping[str, Tensor]) -> list[str]:
             continue
         keys = [key for key, _ in part.named_buffers(name) if key.endswith('running_var') and key in state]
         if keys and all(bool((state[key] == 1).all()) for key in keys):
-            part.norm_eval = True  # type: ignore[assignment]
+            vars(part)['norm_eval'] = True
             frozen.append(name)
     return frozen

@@ -41,7 +41,7 @@ def near(*values):
 @given(convs())
 def test_any_conv_shrinks_evenly_at_its_time_constant(conv):
     start, x = copy.deepcopy(conv), input_for(conv).detach()
-    expand(conv, steps_per_epoch=50)
+    expand(conv, steps_per_epoch=80)
     step(conv, optim.SGD(conv.parameters(), TINY, momentum=0.9), 7, x)
     assert_close(conv.weight, start.weight * (1 - 1 / 400) ** 6, rtol=1e-6, atol=1e-8)  # The first step sets the rate.
     assert_close(conv.bias, start.bias)
@@ -63,7 +63,7 @@ def test_the_time_constant_is_in_epochs_with_a_floor_in_steps(options, share):
 
 
 def test_it_waits_for_the_warm_up_and_then_follows_the_rate():
-    model = two_convs(steps_per_epoch=50)
+    model = two_convs(steps_per_epoch=80)
     optimizer, lost = optim.SGD(model.parameters(), TINY), []
     for rate in (1, 2, 4, 4, 2, 0, 1):
         optimizer.param_groups[0]['lr'] = rate * TINY
@@ -76,7 +76,7 @@ def test_it_waits_for_the_warm_up_and_then_follows_the_rate():
 )
 @pytest.mark.parametrize('named_in', ['the optimizer', 'the groups'])
 def test_a_groups_lr_mult_and_decay_mult_hold(second, share, named_in):
-    model = two_convs(steps_per_epoch=50)
+    model = two_convs(steps_per_epoch=80)
     usual = dict(weight_decay=0.01)
     groups = [dict(usual, params=model[0].parameters()), dict(usual | second, params=model[1].parameters())]
     optimizer = optim.SGD(groups, TINY, **(usual if named_in == 'the optimizer' else {}))
@@ -97,7 +97,7 @@ def test_it_adds_only_what_the_optimizers_decay_lacks(kind, own):
         step(model, optimizer, 2)
         return model[0].weight.norm().item()
 
-    assert [1 - norm_after(steps_per_epoch=50) / norm_after()] == pytest.approx([max(1 / 400 - own, 0)], rel=0.03)
+    assert [1 - norm_after(steps_per_epoch=80) / norm_after()] == pytest.approx([max(1 / 400 - own, 0)], rel=0.03)
 
 
 def test_pruned_frozen_and_unused_weights_stay():
@@ -118,7 +118,7 @@ def test_a_step_that_a_fused_optimizer_skips_takes_nothing_off():
         def step(self):
             pass
 
-    model = two_convs(steps_per_epoch=50)
+    model = two_convs(steps_per_epoch=80)
     step(model, optimizer := Fused(model.parameters(), dict(lr=0.1)))
     for overflow, share in ((1.0, 0), (0.0, 1 / 400)):
         optimizer.found_inf = torch.tensor(overflow)
@@ -129,10 +129,10 @@ def test_a_copy_and_a_resumed_run_go_on_as_the_unbroken_one():
     def with_optimizer(model):
         return model, optim.SGD(model.parameters(), 0.01, momentum=0.9)
 
-    unbroken = with_optimizer(expand(small_net().double(), 'CK+FC', steps_per_epoch=30))
+    unbroken = with_optimizer(expand(small_net().double(), 'CK+FC', steps_per_epoch=60))
     step(*unbroken, 11)
     others = [with_optimizer(copy.deepcopy(unbroken[0]))]
-    others += [with_optimizer(expand(small_net().double(), 'CK+FC', steps_per_epoch=n)) for n in (30, None)]
+    others += [with_optimizer(expand(small_net().double(), 'CK+FC', steps_per_epoch=n)) for n in (60, None)]
     for other in others:
         for source, target in zip(unbroken, other):
             target.load_state_dict(copy.deepcopy(source.state_dict()))

@@ -16,7 +16,7 @@ from ..options import DecayEpochs
 from . import groups
 
 # The longest time constant of a run from random weights, in epochs, unless the user sets another.
-EPOCHS = 8
+EPOCHS = 5
 # An epoch of a few images is a step or two, and an average over so few steps is mostly noise.
 FEWEST_STEPS = 200
 
