@@ -14,10 +14,10 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 
 from expand_mm.algebra.fitted.stepping import chains_of
-from expand_mm.models.layout import lay_out
+from expand_mm.plugin.models.layout import lay_out
 from expand_mm.stock import our_config, stock_path
-from expand_mm.sweep.checks import build
-from expand_mm.sweep.stock_models import random_batch, small_model_config
+from expand_mm.studies.sweep.checks import build
+from expand_mm.studies.sweep.stock_models import random_batch, small_model_config
 
 from .kernels import count_kernels
 from .muon import Muon

@@ -14,13 +14,13 @@ import torch
 from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
-from expand_mm import scenes
-from expand_mm.checkpoint import training
 from expand_mm.commands.cityscapes_labels import write_train_ids
+from expand_mm.data import scenes
+from expand_mm.plugin.checkpoint import training
 from expand_mm.stock import our_config
-from expand_mm.sweep.checks import build
-from expand_mm.sweep.stock_models import small_model_config
-from expand_mm.tables import format_table
+from expand_mm.studies.sweep.checks import build
+from expand_mm.studies.sweep.stock_models import small_model_config
+from expand_mm.support.tables import format_table
 
 from .arms import RETINANET
 

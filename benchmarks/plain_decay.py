@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from expand_mm.algebra.fitted import decay, groups
-from expand_mm.engine.epochs import steps_per_epoch
+from expand_mm.plugin.engine.epochs import steps_per_epoch
 
 
 @HOOKS.register_module()

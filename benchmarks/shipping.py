@@ -14,12 +14,12 @@ import numpy as np
 import torch
 
 from expand_mm.data.geometry import Geometry
-from expand_mm.evaluation.labelled import Labelled
-from expand_mm.export.latency import milliseconds
-from expand_mm.inference.onnx_predictor import load_onnx
-from expand_mm.inference.trained import Trained
-from expand_mm.pixels import read_rgb
-from expand_mm.tables import format_table
+from expand_mm.deploy.export.latency import milliseconds
+from expand_mm.deploy.predictors.onnx_predictor import load_onnx
+from expand_mm.deploy.predictors.trained import Trained
+from expand_mm.deploy.scoring.labelled import Labelled
+from expand_mm.images.pixels import read_rgb
+from expand_mm.support.tables import format_table
 
 from .commands import seconds
 

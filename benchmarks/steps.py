@@ -15,7 +15,7 @@ import torch
 
 from expand_mm.algebra.fitted.rule import schedule
 from expand_mm.algebra.model import expansions
-from expand_mm.tables import format_table
+from expand_mm.support.tables import format_table
 
 from .arms import WORKLOADS, Arm, Workload
 

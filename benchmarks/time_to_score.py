@@ -17,7 +17,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from mmengine.config import Config
 
-from expand_mm.comparison.metrics import choose_metrics, in_points
+from expand_mm.studies.comparison.metrics import choose_metrics, in_points
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -17,10 +17,10 @@ import torch
 from mmengine.config import Config
 
 from expand_mm.data.datasets import enter_scope
-from expand_mm.evaluation.labelled import Labelled
-from expand_mm.evaluation.scoring import score
-from expand_mm.inference.predictor import Detections, ModelFacts, Predictor
-from expand_mm.settings.reading import load_config
+from expand_mm.deploy.predictors.predictor import Detections, ModelFacts, Predictor
+from expand_mm.deploy.scoring.labelled import Labelled
+from expand_mm.deploy.scoring.running import score
+from expand_mm.plugin.settings.reading import load_config
 
 MODEL = 'yolo11n.yaml'  # the architecture alone
 BATCH = 16

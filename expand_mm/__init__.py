@@ -2,30 +2,33 @@
 
 from importlib.util import find_spec
 
-from . import patches
-from .algebra.model import factors
-from .errors import ExpandError
-from .inference.loading import load
-from .models.expanding import expand, merge
+from .deploy.predictors.loading import load
+from .support.errors import ExpandError
 
-__version__ = '0.5.0'
-__all__ = ['ExpandError', 'expand', 'factors', 'load', 'merge']
+__version__ = '0.6.0'
+__all__ = ['ExpandError', 'load']
 
-patches.patch_layer_loading()
+if find_spec('torch'):  # An ONNX model runs without it.
+    from .algebra.model import factors
+    from .plugin.models.expanding import expand, merge
+    from .support import patches
 
-if find_spec('mmengine'):  # The algebra and ONNX models work without it.
-    from .analysis.confusion import GradientConfusionHook
-    from .analysis.label_noise import CorruptLabels
+    patches.patch_layer_loading()
+    __all__ += ['expand', 'factors', 'merge']
+
+if find_spec('torch') and find_spec('mmengine'):  # The algebra works without it.
     from .data.loading import GreyToColour
     from .data.masks import MaskValues
     from .data.object_crop import ObjectCrop
-    from .distillation.distiller import Distiller
-    from .engine.hook import ExpandHook
-    from .models.wrapper import ExpandWrapper
     from .nets.mobilenet import MobileNetV1
     from .nets.tiling import TiledDetector
     from .nets.timm_backbone import TimmBackbone
     from .nets.yolo_lite import YOLOLite
+    from .plugin.distillation.distiller import Distiller
+    from .plugin.engine.hook import ExpandHook
+    from .plugin.models.wrapper import ExpandWrapper
+    from .studies.analysis.confusion import GradientConfusionHook
+    from .studies.analysis.label_noise import CorruptLabels
 
     patches.patch_mmengine()
     __all__ += [

@@ -7,13 +7,13 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from .errors import ExpandError, machine_fault
+from .support.errors import ExpandError, machine_fault
 
 COMMANDS = {
     'init': 'write a config for a folder of labelled images',
     'check': "report what is wrong with a config's annotations",
     'train': 'train an mmdet or mmseg config',
-    'merge': 'multiply a checkpoint back into the original architecture',
+    'merge': "write a checkpoint's weights for the original architecture",
     'test': 'evaluate a checkpoint or an ONNX model',
     'report': "write a page on a model's scores and mistakes",
     'predict': 'write pictures and predictions for images or a video',
@@ -27,19 +27,42 @@ COMMANDS = {
 }
 
 
+# Only `predict` with an ONNX file works without these.
+TRAINING_LIBRARIES = ('torch', 'mmengine', 'mmcv', 'mmdet', 'mmseg')
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog='expand-mm', description='ExpandNets for OpenMMLab.')
-    commands = parser.add_subparsers(dest='command', required=True)
-    for name, summary in COMMANDS.items():
-        module = importlib.import_module(f'.commands.{name.replace("-", "_")}', __package__)
-        command = commands.add_parser(name, help=summary, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
+        args = _parser(words[0] if words else None).parse_args(words)
         args.run(args)
     except Exception as error:
-        message = str(error) if isinstance(error, ExpandError) else machine_fault(error)
+        message = _explain(error)
         if message is None:
             raise
         sys.exit('\n'.join(f'error: {line}' for line in message.splitlines()))
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen command is imported, since each needs other libraries."""
+    parser = argparse.ArgumentParser(prog='expand-mm', description='ExpandNets for OpenMMLab.')
+    commands = parser.add_subparsers(dest='command', required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name == chosen:
+            module = importlib.import_module(f'.commands.{name.replace("-", "_")}', __package__)
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for what the user can mend. None for a fault of the program."""
+    if isinstance(error, ExpandError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        library = (error.name or '').partition('.')[0]
+        if library in TRAINING_LIBRARIES:
+            return f'this command needs {library}, which is not installed. See Install in the README of expand_mm'
+    return machine_fault(error)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 from pathlib import Path
 
-from .errors import ExpandError
+from .support.errors import ExpandError
 
 LIBRARIES = ('mmdet', 'mmseg')
 

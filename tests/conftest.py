@@ -6,8 +6,8 @@ os.environ['HF_HUB_OFFLINE'] = '1'
 import pytest
 import torch
 
-from expand_mm import scenes
 from expand_mm.commands.cityscapes_labels import write_train_ids
+from expand_mm.data import scenes
 
 torch.set_num_threads(1)
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from expand_mm.checkpoint.reading import read_checkpoint
 from expand_mm.cli import main
-from expand_mm.settings.text import config_text
-from expand_mm.settings.values import encode
+from expand_mm.plugin.checkpoint.reading import read_checkpoint
+from expand_mm.plugin.settings.text import config_text
+from expand_mm.plugin.settings.values import encode
 
 ROOT = Path(__file__).resolve().parents[1]
 CK = dict(type='CK', r=4)

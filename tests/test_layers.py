@@ -5,7 +5,16 @@ import re
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / 'expand_mm'
+ROWS = re.findall(r'^\| (`.*?) \|', (ROOT / 'docs/code.md').read_text(), re.MULTILINE)
+ORDER = {
+    name.removesuffix('/').replace('/', '.'): place
+    for place, row in enumerate(ROWS)
+    for name in re.findall(r'`([\w/]+)`', row)
+}
 
 
 def imports(path):
@@ -18,15 +27,25 @@ def imports(path):
             yield from (f'{module}.{alias.name}' for alias in node.names)
 
 
+def place_of(module):
+    """That of the innermost listed part which holds the module."""
+    parts = [part for part in ORDER if f'{module}.'.startswith(f'expand_mm.{part}.')]
+    return ORDER[max(parts, key=len)]
+
+
+def test_every_folder_is_listed_or_holds_only_listed_ones():
+    for folder in {path.parent for path in PACKAGE.rglob('[!_]*.py')} - {PACKAGE}:
+        assert '.'.join(folder.relative_to(PACKAGE).parts) in ORDER
+
+
 def test_each_part_imports_only_those_listed_before_it():
-    rows = re.findall(r'^\| (`.*?) \|', (ROOT / 'docs/code.md').read_text(), re.MULTILINE)
-    order = [name for row in rows for name in re.findall(r'`(\w+)', row)]
-    for path in (ROOT / 'expand_mm').rglob('*.py'):
-        own = path.relative_to(ROOT / 'expand_mm').parts[0].removesuffix('.py')
-        used = {name.split('.')[1] for name in imports(path) if name.startswith('expand_mm.')} - {'__version__'}
-        assert own.startswith('__') or used <= set(order[: order.index(own) + 1]), path
+    for path in PACKAGE.rglob('[!_]*.py'):
+        own = place_of('.'.join(path.relative_to(ROOT).with_suffix('').parts))
+        for name in imports(path):
+            assert not name.startswith('expand_mm.') or place_of(name) <= own, (path, name)
 
 
-def test_the_algebra_imports_no_openmmlab_library():
-    for path in (ROOT / 'expand_mm/algebra').glob('*.py'):
-        assert not [name for name in imports(path) if name.startswith('mm')], path
+@pytest.mark.parametrize(('folder', 'libraries'), [('algebra', ('mm',)), ('images', ('mm', 'torch'))])
+def test_the_lowest_parts_need_no_openmmlab(folder, libraries):
+    for path in (PACKAGE / folder).rglob('*.py'):
+        assert not [name for name in imports(path) if name.startswith(libraries)], path

@@ -9,7 +9,7 @@ from runs import CK, config, python, runner, train
 from torch import nn
 
 import expand_mm
-from expand_mm import patches
+from expand_mm.support import patches
 
 OUR_KEYS = ('precision_recall', 'channels_last', 'cache_images', 'custom_imports')
 

@@ -1,6 +1,7 @@
 # The recipe of the detectors that `expand-mm init` offers. The config that it writes adds the data and the sizes.
 _base_ = 'detection.py'
 
+# Only the configs of format version 2 inherit these pipelines. Later ones hold their own.
 load, resize = dict(type='LoadImageFromFile'), dict(type='Resize', scale=None, keep_ratio=False, interpolation='area')
 train_pipeline = [
     load,

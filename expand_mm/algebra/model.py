@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from ..errors import ExpandError
+from ..support.errors import ExpandError
 from .fitted.method import Fitted
 from .method import Method
 from .options import Options

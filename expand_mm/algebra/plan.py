@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 
 from torch import nn
 
-from ..errors import ExpandError, suggest
-from ..tables import format_table
+from ..support.errors import ExpandError, suggest
+from ..support.tables import format_table
 from .model import expansion_of, method_for
 from .options import Options
 from .schemes import Expansion

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from ..errors import ExpandError
+from ..support.errors import ExpandError
 from .options import DecayEpochs
 
 Kernel = tuple[int, int]

@@ -7,7 +7,7 @@ import argparse
 from ..data import ceiling
 from ..data.checking import check_data
 from ..data.datasets import enter_scope
-from ..settings.reading import load_config
+from ..plugin.settings.reading import load_config
 from .common import add_config_arguments as add_arguments
 
 __all__ = ['add_arguments', 'run']

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 from rich.progress import track
 
-from ..errors import ExpandError
-from ..files import atomic
+from ..support.errors import ExpandError
+from ..support.files import atomic
 
 # The label id of each of the 19 evaluated classes, in training order.
 LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)

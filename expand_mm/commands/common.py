@@ -1,11 +1,9 @@
-"""Arguments and config handling that several commands share."""
+"""How the commands that take a config read it, check its data and build its Runner."""
 
 from __future__ import annotations
 
 import argparse
-import math
 import os
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -16,27 +14,8 @@ from mmengine.runner import Runner
 
 from ..data.checking import check_data
 from ..data.datasets import enter_scope
-from ..data.depth import validate_depth
-from ..data.files import IMAGE_ENDINGS, walk
-from ..data.findings import Findings
-from ..data.images import inspect_images
-from ..data.loading import loading_steps
-from ..errors import ExpandError
-from ..settings.keys import import_plugin, refuse_ignored_keys, top_level_settings
-from ..settings.reading import load_config
-from ..window import Window
-
-
-def positive_int(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f'must be at least 1; got {text}')
-    return int(text)
-
-
-def positive_number(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f'must be above 0; got {text}')
-    return float(text)
+from ..plugin.settings.keys import import_plugin, refuse_ignored_keys, top_level_settings
+from ..plugin.settings.reading import load_config
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,8 +32,15 @@ def add_check_argument(parser: argparse.ArgumentParser) -> None:
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help="where logs and models go (default: work_dirs/ and the config's name)")
     add_check_argument(parser)
-    parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
-    parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by older launchers')
+    parser.add_argument(
+        '--launcher',
+        choices=['none', 'pytorch', 'slurm', 'mpi'],
+        default='none',
+        help='what has started the ranks of a distributed run',
+    )
+    parser.add_argument(
+        '--local_rank', '--local-rank', type=int, default=0, help="this process's rank, which older launchers pass"
+    )
 
 
 def check_first(cfg: Config, splits: list[str]) -> None:
@@ -86,33 +72,3 @@ def build_runner(cfg: Config) -> Runner:
     if not isinstance(runner, Runner):
         refuse_ignored_keys(cfg, type(runner).__name__)
     return runner
-
-
-def add_model_arguments(parser: argparse.ArgumentParser, kinds: str) -> None:
-    parser.add_argument('model', type=Path, help=kinds)
-    parser.add_argument('--config', help='default: the one that a checkpoint holds')
-
-
-def add_device_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--device', default='cpu', help='such as cuda or cuda:1 (default: cpu)')
-
-
-def refuse_existing(paths: Iterable[Path], force: bool) -> None:
-    for path in paths:
-        if path.exists() and not force:
-            raise ExpandError(f'{path} exists; pass --force to replace it')
-
-
-def images_in(path: Path) -> list[Path]:
-    path = path.expanduser()
-    found = [path] if path.is_file() else [file for file in walk(path) if file.suffix.lower() in IMAGE_ENDINGS]
-    if not found:
-        raise ExpandError(f'{path} holds no images' if path.exists() else f'{path} does not exist')
-    return found
-
-
-def require_loadable(images: Sequence[Path], window: Window | None) -> None:
-    """Refuse images that do not decode, or that have another depth than the model's."""
-    findings = Findings()
-    validate_depth(inspect_images(images, findings), loading_steps(window, sixteen_bits=True), findings)
-    findings.raise_faults()

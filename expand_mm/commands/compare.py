@@ -13,18 +13,19 @@ from typing import Any
 import torch
 from mmengine.config import Config, DictAction
 
-from ..comparison import report
-from ..comparison.curves import plot_curves
-from ..comparison.metrics import choose_metrics
-from ..comparison.rows import row_of
-from ..comparison.runs import Run
-from ..comparison.variants import PLAIN, is_plain, runs_of, start_of, variants_of
-from ..comparison.workers import run_all
 from ..data.datasets import enter_scope
-from ..errors import ExpandError
-from ..files import claim, set_aside, write_text
-from ..settings.reading import load_config
-from .common import add_check_argument, add_config_arguments, check_first, positive_int
+from ..plugin.settings.reading import load_config
+from ..studies.comparison import report
+from ..studies.comparison.curves import plot_curves
+from ..studies.comparison.metrics import choose_metrics
+from ..studies.comparison.rows import row_of
+from ..studies.comparison.runs import Run
+from ..studies.comparison.variants import PLAIN, is_plain, runs_of, start_of, variants_of
+from ..studies.comparison.workers import run_all
+from ..support.errors import ExpandError
+from ..support.files import claim, set_aside, write_text
+from .arguments import positive_int
+from .common import add_check_argument, add_config_arguments, check_first
 
 DIRECTIONS = {'higher': 1, 'lower': -1}
 
@@ -59,7 +60,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument('--threads', type=positive_int, help='threads for each run (default: an equal share)')
     add_check_argument(parser)
-    parser.add_argument('--work-dir', type=Path, help="default: work_dirs/compare_ and the config's name")
+    parser.add_argument(
+        '--work-dir',
+        type=Path,
+        help="where the runs and the table go (default: work_dirs/compare_ and the config's name)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

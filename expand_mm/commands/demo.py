@@ -13,12 +13,13 @@ from pathlib import Path
 
 import torch
 
-from .. import extras, scenes
-from ..checkpoint.merging import merge_file
-from ..comparison.metrics import in_points
-from ..errors import ExpandError
+from ..data import scenes
+from ..plugin.checkpoint.merging import merge_file
 from ..stock import installed_libraries, our_config, stock_path
-from ..tables import format_table
+from ..studies.comparison.metrics import in_points
+from ..support import extras
+from ..support.errors import ExpandError
+from ..support.tables import format_table
 from .cityscapes_labels import write_train_ids
 
 # The config, the headline metric and the prefix of the metrics' names.

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..errors import ExpandError
-from ..export import latency
-from ..export.images import Images
-from ..extras import require
-from ..files import atomic
-from ..inference.trained import Trained
-from ..tables import format_table
-from .common import add_model_arguments, images_in, positive_int, refuse_existing, require_loadable
+from ..deploy.export import latency
+from ..deploy.export.images import Images
+from ..deploy.predictors.trained import Trained
+from ..support.errors import ExpandError
+from ..support.extras import require
+from ..support.files import atomic
+from ..support.tables import format_table
+from .arguments import add_model_arguments, images_in, positive_int, refuse_existing, require_loadable
 
 if TYPE_CHECKING:
-    from ..export.shipping import Export
+    from ..deploy.export.shipping import Export
 
 USUAL_MAX_LOSS = 1.0
 MOST_BATCH = 256
@@ -29,7 +29,7 @@ WORTHWHILE = 1.5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, 'a merged file or a training checkpoint')
-    parser.add_argument('target', type=Path, metavar='OUT.onnx')
+    parser.add_argument('target', type=Path, metavar='OUT.onnx', help='the file to write')
     parser.add_argument('--raw', action='store_true', help='one fixed shape, with no resizing and no NMS, for devices')
     parser.add_argument('--batch', type=positive_int, metavar='N', help='the batch size of --raw (default: 1)')
     parser.add_argument('--int8', action='store_true', help='quantise the convs, as far as --max-loss allows')
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     target = args.target.expanduser()
     _check_arguments(args, target)
     require('export')
-    from ..export import shipping
+    from ..deploy.export import shipping
 
     trained = Trained.load(args.model.expanduser(), args.config)
     trained.model.to(memory_format=torch.contiguous_format)
@@ -80,7 +80,8 @@ def _images(args: argparse.Namespace, trained: Trained) -> Images:
 
 
 def _describe(result: Export, trained: Trained, path: str) -> list[str]:
-    from ..export.graph import flops
+    from ..deploy.export.graph import flops
+    from ..deploy.predictors.onnx_predictor import usual_threads
 
     shipped = result.variants[-1].predictor
     image = shipped.read(path)
@@ -89,9 +90,8 @@ def _describe(result: Export, trained: Trained, path: str) -> list[str]:
     lines = [f'{parameters:,} parameters, {count / 1e9:.3g} GFLOPs at {width}x{height}']
     if shipped.facts.score_thr is not None:
         lines.append(f'The score threshold with the best F1 on val is {shipped.score_thr}, and is in the metadata.')
-    lines.append(
-        f'Latency is for a {image.shape[1]}x{image.shape[0]} image on the CPU. Threads: {torch.get_num_threads()}.'
-    )
+    threads = usual_threads() or 'one for each core'
+    lines.append(f'Latency is for a {image.shape[1]}x{image.shape[0]} image on the CPU. Threads: {threads}.')
 
     times = latency.milliseconds([functools.partial(each.predictor.predict, image) for each in result.variants])
     rows = [['model', 'file size', 'latency', result.score_name]]

@@ -13,25 +13,25 @@ from mmengine.config import Config
 from ..data.datasets import enter_scope
 from ..data.findings import Findings
 from ..data.leaks import note_leaks
-from ..data.mask_files import Value, as_value
 from ..data.record import Size
-from ..errors import ExpandError
-from ..extras import require
-from ..files import write_text
-from ..folders.earlier import EarlierSplit
-from ..folders.folder import Folder
-from ..folders.formats import FORMATS
-from ..folders.reading import Understood, Wishes, understand
-from ..folders.splitting import SPLITS
-from ..settings.reading import load_config
+from ..formats.folder import Folder
+from ..formats.known import FORMATS
+from ..images.masks import Value, as_value
+from ..plugin.settings.reading import load_config
 from ..starter import estimates, preview, storing, summary, writing
 from ..starter.choosing import Chooser
 from ..starter.continuing import Continued
+from ..starter.folders.earlier import EarlierSplit
+from ..starter.folders.reading import Understood, Wishes, understand
+from ..starter.folders.splitting import SPLITS
 from ..starter.recipe import Recipe
 from ..starter.sizes import BOX_DIVISOR
 from ..starter.start import Pretrained, Start
 from ..starter.starters import STARTERS, starters_for
-from .common import positive_int, positive_number, refuse_existing
+from ..support.errors import ExpandError
+from ..support.extras import require
+from ..support.files import write_text
+from .arguments import positive_int, positive_number, refuse_existing
 
 TASKS = ('boxes', 'masks')
 SHORTEST_SIDE = 32
@@ -57,17 +57,24 @@ REPEATED = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('folder', type=Path, help='it is only read')
+    parser.add_argument('folder', type=Path, help='the labelled images; nothing is written there')
     parser.add_argument('--out', type=Path, required=True, help='the config; its labels go beside it in NAME_splits')
     parser.add_argument('--force', action='store_true', help='replace the config and its labels, and keep the split')
     model = parser.add_argument_group('model')
-    model.add_argument('--model', choices=STARTERS, help='default: mobilenet, or mobilenet_seg for masks')
+    model.add_argument(
+        '--model', choices=STARTERS, help='the network to train (default: mobilenet, or mobilenet_seg for masks)'
+    )
     size = model.add_mutually_exclusive_group()
     size.add_argument('--size', metavar='WxH', help='what images are scaled to fit in (default: as the objects need)')
     size.add_argument(
-        '--max-ms', type=positive_number, metavar='MS', help='the ONNX latency for an image, on one thread'
+        '--max-ms',
+        type=positive_number,
+        metavar='MS',
+        help='choose a model and size that take at most this for an image',
     )
-    model.add_argument('--epochs', type=positive_int, help='default: up to about ten minutes on one thread')
+    model.add_argument(
+        '--epochs', type=positive_int, help='how long to train (default: up to about ten minutes on one thread)'
+    )
     start = model.add_mutually_exclusive_group()
     start.add_argument('--scratch', action='store_true', help='start from random weights, with no download')
     start.add_argument('--weights', type=_file, metavar='FILE', help="the backbone's weights, with no download")

@@ -12,15 +12,16 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.runner import Runner
 
-from ..analysis.landscape import coordinates, loss_surface, plot_surfaces
-from ..analysis.probing import random_batches
-from ..checkpoint.stored_chains import factors_in
 from ..data.datasets import enter_scope
-from ..errors import ExpandError
-from ..models.plain import load_plain_model
-from ..randomness import private_randomness
-from ..settings.reading import load_config
-from .common import add_config_arguments, positive_int
+from ..plugin.checkpoint.stored_chains import factors_in
+from ..plugin.models.plain import load_plain_model
+from ..plugin.settings.reading import load_config
+from ..studies.analysis.landscape import coordinates, loss_surface, plot_surfaces
+from ..studies.analysis.probing import random_batches
+from ..support.errors import ExpandError
+from ..support.randomness import private_randomness
+from .arguments import positive_int
+from .common import add_config_arguments
 
 MAX_GRID = 201
 

@@ -1,11 +1,14 @@
-"""Multiply a checkpoint's factors back into the original architecture. Needs no config and no data."""
+"""Write a checkpoint's weights for the original architecture, with its plain config. Needs no config and no data.
+
+Under the default method the weights are copied. Under init='paper' the factors are multiplied.
+"""
 
 from __future__ import annotations
 
 import argparse
 from pathlib import Path
 
-from ..checkpoint.merging import merge_file
+from ..plugin.checkpoint.merging import merge_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,9 @@ from mmengine.registry import MODELS
 
 from ..algebra.plan import make_plan
 from ..data.datasets import enter_scope
-from ..errors import ExpandError
-from ..settings.keys import plain_config, split_model_config, top_level_settings
-from ..settings.reading import load_config
+from ..plugin.settings.keys import plain_config, split_model_config, top_level_settings
+from ..plugin.settings.reading import load_config
+from ..support.errors import ExpandError
 from .common import add_config_arguments as add_arguments
 
 __all__ = ['add_arguments', 'run']

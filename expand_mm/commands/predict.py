@@ -9,18 +9,16 @@ from pathlib import Path
 
 from rich.progress import track
 
-from ..data.ownership import files_of
-from ..errors import ExpandError
-from ..inference.checkpoint_predictor import CheckpointPredictor
-from ..inference.loading import load
-from ..inference.predictor import Predictor
-from ..report import outputs, video
-from .common import add_device_argument, add_model_arguments, images_in, require_loadable
+from ..deploy.predictors.loading import load
+from ..deploy.predictors.predictor import Predictor
+from ..review import outputs, video
+from ..support.errors import ExpandError
+from .arguments import add_device_argument, add_model_arguments, images_in, require_loadable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, 'a merged file, a training checkpoint or an ONNX model')
-    parser.add_argument('images', type=Path, metavar='IMAGE_FOLDER_OR_VIDEO')
+    parser.add_argument('images', type=Path, metavar='IMAGE_FOLDER_OR_VIDEO', help='what to predict on')
     parser.add_argument('--out', type=Path, required=True, help='the folder to write in')
     parser.add_argument('--score-thr', type=float, help="the least score of a box (default: the model's own, or 0.3)")
     add_device_argument(parser)
@@ -72,7 +70,7 @@ def _refuse_replacing(targets: Iterable[Path], predictor: Predictor, source: Pat
     existing = [path for path in targets if path.exists()]
     if not existing:
         return
-    own = files_of(predictor.cfg) if isinstance(predictor, CheckpointPredictor) else set()
+    own = predictor.data_files()
     for path in existing:
         if path.resolve() in own or path.resolve() == source:
             raise ExpandError(f"{path} is one of the data set's own files, and is never replaced. Choose another --out")

@@ -9,13 +9,14 @@ from pathlib import Path
 from mmengine.config import Config
 
 from ..data.datasets import enter_scope
-from ..evaluation.labelled import Labelled
-from ..files import write_text
-from ..inference.checkpoint_predictor import CheckpointPredictor
-from ..inference.loading import is_onnx, load
-from ..inference.trained import Trained
-from ..settings.reading import load_config
-from .common import add_check_argument, add_config_arguments, add_device_argument, check_first, refuse_existing
+from ..deploy.predictors.checkpoint_predictor import CheckpointPredictor
+from ..deploy.predictors.loading import is_onnx, load
+from ..deploy.predictors.trained import Trained
+from ..deploy.scoring.labelled import Labelled
+from ..plugin.settings.reading import load_config
+from ..support.files import write_text
+from .arguments import add_device_argument, refuse_existing
+from .common import add_check_argument, add_config_arguments, check_first
 
 PAGE = 'report.html'
 SCORES = 'scores.json'
@@ -25,14 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument('model', type=Path, help='a merged file, a training checkpoint or an ONNX model')
     parser.add_argument('--out', type=Path, required=True, help=f'the folder for {PAGE} and {SCORES}')
-    parser.add_argument('--split', choices=['val', 'test'], default='val', help='default: val')
+    parser.add_argument('--split', choices=['val', 'test'], default='val', help='the split to score (default: val)')
     add_device_argument(parser)
     add_check_argument(parser)
     parser.add_argument('--force', action='store_true', help='replace an earlier report')
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..report import content, page
+    from ..review import content, page
 
     out = args.out.expanduser()
     refuse_existing([out / PAGE, out / SCORES], args.force)

@@ -7,20 +7,27 @@ import collections
 import csv
 from pathlib import Path
 
-from ..errors import ExpandError, suggest
-from ..quiet import quiet
-from ..settings.options import parse_options
+from ..plugin.settings.options import parse_options
 from ..stock import installed_libraries
-from ..sweep.family import Verdict, check_family
-from ..sweep.stock_models import families
+from ..studies.sweep.family import Verdict, check_family
+from ..studies.sweep.stock_models import families
+from ..support.errors import ExpandError, suggest
+from ..support.quiet import quiet
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('families', nargs='*', help='such as mmdet/yolox, or mmseg for all of its own (default: all)')
-    parser.add_argument('--type', default='CK+FC')
-    parser.add_argument('-r', type=float, default=4)
-    parser.add_argument('--init', choices=['preserve', 'paper'], default='preserve', help='the method')
-    parser.add_argument('--out', type=Path, default=Path('work_dirs/sweep.csv'), help='a row for each family')
+    parser.add_argument('--type', default='CK+FC', help='the expand.type to check (default: CK+FC)')
+    parser.add_argument('-r', type=float, default=4, help='the expand.r to check (default: 4)')
+    parser.add_argument(
+        '--init', choices=['preserve', 'paper'], default='preserve', help='the expand.init to check (default: preserve)'
+    )
+    parser.add_argument(
+        '--out',
+        type=Path,
+        default=Path('work_dirs/sweep.csv'),
+        help='the CSV file to write, with a row for each family',
+    )
 
 
 def run(args: argparse.Namespace) -> None:

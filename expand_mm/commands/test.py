@@ -9,26 +9,20 @@ from mmengine.config import Config
 from mmengine.evaluator import BaseMetric
 
 from ..data.checking import pipeline_of
-from ..data.heads import values_under
+from ..data.class_names import require_same_classes
 from ..data.loading import window_of
-from ..engine.load_check import RequireFit
-from ..engine.pictures import Pictures
-from ..errors import ExpandError
-from ..evaluation.labelled import require_same_classes
-from ..extras import require
-from ..inference.loading import is_onnx
-from .common import (
-    add_config_arguments,
-    add_runner_arguments,
-    build_runner,
-    check_first,
-    runner_config,
-)
+from ..deploy.predictors.loading import is_onnx
+from ..plugin.engine.load_check import RequireFit
+from ..plugin.engine.pictures import Pictures
+from ..support.configs import values_under
+from ..support.errors import ExpandError
+from ..support.extras import require
+from .common import add_config_arguments, add_runner_arguments, build_runner, check_first, runner_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
-    parser.add_argument('checkpoint')
+    parser.add_argument('checkpoint', help='a merged file, a training checkpoint or an ONNX model')
     add_runner_arguments(parser)
     parser.add_argument('--out', help='save the predictions: a .pkl file for mmdet, a folder of masks for mmseg')
     parser.add_argument('--show', action='store_true', help='show the predictions in a window')
@@ -49,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         if args.tta:
             raise ExpandError('--tta needs a PyTorch checkpoint')
         require('runtime')
-        from ..export.under_runner import onnx_config
+        from ..deploy.export.under_runner import onnx_config
 
         cfg = onnx_config(cfg, args.checkpoint)
     if args.tta:

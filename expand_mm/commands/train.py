@@ -8,10 +8,10 @@ from pathlib import Path
 
 from mmengine.runner import Runner
 
-from ..engine.hook import write_final_model
-from ..engine.work_dir import latest_checkpoint
-from ..errors import ExpandError
-from ..files import claim
+from ..plugin.engine.hook import write_final_model
+from ..plugin.engine.work_dir import latest_checkpoint
+from ..support.errors import ExpandError
+from ..support.files import claim
 from .common import add_config_arguments, add_runner_arguments, build_runner, check_first, runner_config
 
 

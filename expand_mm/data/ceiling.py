@@ -16,11 +16,11 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS
 from mmengine.structures import BaseDataElement
 
-from ..quiet import quiet
-from ..scaling import Size
-from ..settings.keys import plain_config, type_name
-from .heads import values_under
-from .mask_files import IGNORED
+from ..images.masks import IGNORED, ious_of
+from ..images.scaling import Size
+from ..support.configs import values_under, without_builders
+from ..support.quiet import quiet
+from .head_families import finest_grid
 
 # `init` raises the size until the ceiling is at least this.
 GOAL = 0.95
@@ -40,11 +40,7 @@ class HeadLimits:
     @classmethod
     def of(cls, model: Mapping[str, Any]) -> HeadLimits:
         """An anchor-free head can learn a box only if a point of its finest grid lies inside it."""
-        head = model.get('bbox_head') or {}
-        generator = head.get('anchor_generator') or {}
-        least_side = SMALLEST_ANCHORED
-        if type_name(generator) == 'MlvlPointGenerator':
-            least_side = np.min(generator['strides'])
+        least_side = finest_grid(model.get('bbox_head') or {}) or SMALLEST_ANCHORED
         limits = values_under(model.get('test_cfg'), 'max_per_img')
         most_boxes = min((limit for limit in limits if limit and limit > 0), default=math.inf)
         return cls(least_side, most_boxes, model.get('tile', math.inf))
@@ -75,10 +71,7 @@ def mask_ceiling(masks: Iterable[tuple[np.ndarray, Size]]) -> float:
         small = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
         back = cv2.resize(small, mask.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         confusion += cv2.calcHist([mask, back], [0, 1], None, [count, count], [0, count, 0, count])
-    confusion = confusion[:IGNORED, :IGNORED]
-    shared = confusion.diagonal()
-    united = confusion.sum(0) + confusion.sum(1) - shared
-    return float(np.mean(shared[united > 0] / united[united > 0]))
+    return float(np.nanmean(ious_of(confusion[:IGNORED, :IGNORED])))
 
 
 def describe(ceiling: float, has_masks: bool) -> str:
@@ -102,7 +95,7 @@ def of_config(cfg: Config, split: str) -> str | None:
     labels = [truth.gt_instances.labels.numpy() for truth in truths]
     sides = np.concatenate(list(map(_scaled_sides, truths)))
     crowding = np.concatenate([np.full(len(own), len(own)) for own in labels])
-    limits = HeadLimits.of(plain_config(cfg)['model'])
+    limits = HeadLimits.of(without_builders(cfg.model))
     return describe(box_ceiling(ScaledBoxes(np.concatenate(labels), sides, crowding), limits), has_masks=False)
 
 

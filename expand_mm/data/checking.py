@@ -11,18 +11,18 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
-from ..errors import ExpandError
-from ..settings.keys import plain_config, type_name
+from ..images.masks import IGNORED
+from ..support.configs import type_name, values_under, without_builders
+from ..support.errors import ExpandError
 from . import coco, masks, voc
 from .datasets import reader_of
-from .depth import validate_depth
+from .depth import require_deep, require_fit_for_8_bits
 from .findings import Findings
-from .heads import check_heads, values_under
-from .images import ImageFacts
+from .heads import check_heads
+from .image_facts import ImageFacts
 from .leaks import note_leaks
-from .loading import Step
+from .loading import Step, loads_8_bits, window_of
 from .manifest import check_unchanged
-from .mask_files import IGNORED
 from .record import Sample
 from .validation import drop_unusable_shapes, summarise, validate_images
 
@@ -73,7 +73,7 @@ def check_data(cfg: Config, splits: Sequence[str]) -> list[str]:
         if split.samples:
             has_masks = split.samples[0].is_mask
             lines.append(summarise(name, split.samples, split.shown, split.classes, has_masks, findings))
-            check_heads(plain_config(cfg)['model'], len(split.classes), findings)
+            check_heads(without_builders(cfg.model), len(split.classes), findings)
     findings.raise_faults()
     note_leaks(images, findings)
     return [*lines, *findings.remarks()]
@@ -96,10 +96,13 @@ def _read_into(split: _Split, settings: Mapping[str, Any], cfg: Config, findings
         findings.fault(dataset.ann_file or dataset.data_prefix, f'{split.name} has no images', 'Correct the paths')
     samples = _subset(samples, settings.get('indices'))
     facts = validate_images(samples, findings)
-    validate_depth(facts, pipeline, findings)
+    if window_of(pipeline):
+        require_deep(facts, findings)
+    elif loads_8_bits(pipeline):
+        require_fit_for_8_bits(facts, findings)
     if reader == 'BaseSegDataset':
         is_scored = split.name != 'train'
-        reader_of_labels = cfg.get(f'{split.name}_evaluator') if is_scored else plain_config(cfg)['model']
+        reader_of_labels = cfg.get(f'{split.name}_evaluator') if is_scored else without_builders(cfg.model)
         ignored = next(values_under(reader_of_labels, 'ignore_index'), IGNORED)
         split.shown.update(masks.check(samples, dataset, pipeline, ignored, is_scored, findings))
     else:

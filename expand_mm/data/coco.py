@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from . import regions
-from .files import Finder, same_name
 from .findings import Findings
+from .paths import Finder, same_name
 from .record import Sample, Shape, Size
 
 

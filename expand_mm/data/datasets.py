@@ -9,10 +9,10 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
-from ..patches import patch_datasets
+from ..support.patches import patch_datasets
 from . import coco, masks, voc
-from .files import IMAGE_ENDINGS, Finder
 from .findings import Findings
+from .paths import IMAGE_ENDINGS, Finder
 
 # The stock class that each reader stands for, and the methods that a subclass must have left alone.
 STOCK = {

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from ..window import FEWEST_GREYS, Window
+from ..images.window import FEWEST_GREYS, Window
 from .findings import Findings
-from .images import ImageFacts
-from .loading import Step, loads_8_bits, window_of
+from .image_facts import ImageFacts
 
 
 def spoilt_at_8_bits(facts: Mapping[Path, ImageFacts]) -> list[Path]:
@@ -26,12 +25,13 @@ def window_over(facts: Collection[ImageFacts]) -> Window:
     return Window(low, (high - low) / 255 or 1.0)
 
 
-def validate_depth(facts: Mapping[Path, ImageFacts], pipeline: Sequence[Step], findings: Findings) -> None:
-    if window_of(pipeline):
-        for path, image in facts.items():
-            if not image.is_deep:
-                findings.fault(path, 'an image has 8 bits, and the model is for deeper ones', 'Use the original file')
-    elif loads_8_bits(pipeline):
-        for path in spoilt_at_8_bits(facts):
-            cause = 'a 16-bit or float image would lose its range, since the config loads 8 bits'
-            findings.fault(path, cause, 'Save it in 8 bits, or train on such images with a config from init')
+def require_deep(facts: Mapping[Path, ImageFacts], findings: Findings) -> None:
+    for path, image in facts.items():
+        if not image.is_deep:
+            findings.fault(path, 'an image has 8 bits, and the model is for deeper ones', 'Use the original file')
+
+
+def require_fit_for_8_bits(facts: Mapping[Path, ImageFacts], findings: Findings) -> None:
+    for path in spoilt_at_8_bits(facts):
+        cause = 'a 16-bit or float image would lose its range, since the config loads 8 bits'
+        findings.fault(path, cause, 'Save it in 8 bits, or train on such images with a config from init')

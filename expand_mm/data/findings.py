@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 
-from ..errors import ExpandError
+from ..support.errors import ExpandError
 
 NAMED = 5
 # More unusable boxes than both of these point to a misread format, and not to a few slips.

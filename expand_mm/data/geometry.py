@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from mmengine.registry import TRANSFORMS
 
-from ..errors import ExpandError
-from ..scaling import Scaling, Size
-from ..settings.keys import type_name
+from ..images.scaling import Scaling, Size
+from ..support.configs import type_name
+from ..support.errors import ExpandError
 from .loading import Step, after_loading
 
 NO_EFFECT = ('LoadAnnotations', 'MaskValues', 'PackDetInputs', 'PackSegInputs')

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from ..settings.keys import type_name
+from ..support.configs import type_name, values_under
 from .findings import Findings
 
 
@@ -20,17 +20,6 @@ def check_heads(model: Mapping[str, Any], classes: int, findings: Findings) -> N
             if (head.get('out_channels') or head.get('num_classes')) == 1 and _takes_softmax(head):
                 remedy = 'Set loss_decode.use_sigmoid=True, or set num_classes=2 with no out_channels'
                 findings.fault(f'model.{key}', 'a softmax over one output channel cannot tell two classes', remedy)
-
-
-def values_under(node: Any, key: str) -> Iterator[Any]:
-    """Each value of ``key`` in a config, at any depth."""
-    if isinstance(node, Mapping):
-        if key in node:
-            yield node[key]
-        node = list(node.values())
-    if isinstance(node, (list, tuple)):
-        for child in node:
-            yield from values_under(child, key)
 
 
 def _takes_softmax(head: Mapping[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from mmengine.dataset import Compose
 
-from ..settings.keys import type_name
+from ..support.configs import type_name
 
 # Transforms that give the same result every time.
 REPEATABLE = (

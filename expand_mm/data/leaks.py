@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .findings import Findings
-from .images import ImageFacts
+from .image_facts import ImageFacts
 from .likeness import COPY, NEAR, Likeness
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .images import STEPS, THUMBNAIL, ImageFacts
+from .image_facts import STEPS, THUMBNAIL, ImageFacts
 
 
 class Tolerance(NamedTuple):

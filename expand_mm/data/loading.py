@@ -11,9 +11,9 @@ import numpy as np
 from mmengine.fileio import get
 from mmengine.registry import TRANSFORMS
 
-from ..pixels import AS_SAVED, in_colour, rgb_of
-from ..settings.keys import type_name
-from ..window import Window, for_display
+from ..images.pixels import AS_SAVED, in_colour, rgb_of
+from ..images.window import Window, for_display
+from ..support.configs import type_name
 
 DEEP_COLOUR = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
 Step = Mapping[str, Any]

@@ -9,14 +9,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import ExpandError
-from ..files import write_text
-from ..settings.keys import MANIFEST_KEY
-from .files import walk
+from ..support.errors import ExpandError
+from ..support.files import write_text
 from .findings import Findings
-from .images import digest_of
+from .image_facts import digest_of
+from .paths import walk
 
 NAME = 'sources.manifest'
+# The top-level key of a config that holds the manifest's path.
+MANIFEST_KEY = 'label_manifest'
 
 
 @dataclass(frozen=True)

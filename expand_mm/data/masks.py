@@ -12,11 +12,12 @@ import numpy as np
 from mmengine.registry import TRANSFORMS
 from PIL import Image
 
-from ..errors import ExpandError
-from ..settings.keys import type_name
-from .files import IMAGE_ENDINGS, Finder, read_list, walk
+from ..images.masks import IGNORED, Value, as_value, codes_in, labels_of
+from ..support.configs import type_name
+from ..support.errors import ExpandError
 from .findings import Findings
-from .mask_files import IGNORED, MaskFacts, Value, as_value, inspect_masks
+from .mask_facts import MaskFacts, inspect_masks
+from .paths import IMAGE_ENDINGS, Finder, read_list, walk
 from .record import Sample
 from .validation import validate_mask_shape
 
@@ -37,11 +38,7 @@ class MaskValues:
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         if 'gt_seg_map' in sample:
             with Image.open(sample['seg_map_path']) as image:
-                pixels = np.atleast_3d(np.asarray(_plain(image)))
-            labels = np.full(pixels.shape[:2], -1, np.int16)
-            for value, label in self.labels.items():
-                if np.size(value) <= pixels.shape[2]:
-                    labels[(pixels == value).all(axis=2)] = label
+                labels = labels_of(codes_in(image, by_colour=False), self.labels, rest=-1)
             if labels.min() < 0:
                 raise ExpandError(f'{sample["seg_map_path"]} has a value that MaskValues does not list')
             sample['gt_seg_map'] = labels.astype(np.uint8)
@@ -110,7 +107,7 @@ def check(
     mapping = TRANSFORMS.build(pipeline[names.index('MaskValues')]) if 'MaskValues' in names else None
     are_resized = any('Resize' in name for name in names[names.index('LoadAnnotations') :])
     facts = inspect_masks([sample.source for sample in samples], findings)
-    labels_of: dict[Path, set[int]] = {}
+    labels_in: dict[Path, set[int]] = {}
     for sample in samples:
         mask = facts.get(sample.source)
         if mask is None or not all(sample.size):
@@ -119,11 +116,11 @@ def check(
         if fits and is_scored and not are_resized and mask.size != sample.size:
             findings.fault(sample.source, 'a mask that is scored has another size than its image', 'Scale it alike')
         if _has_plain_values(sample.source, mask, mapping, findings):
-            labels_of[sample.source] = _labels_in(sample.source, mask, mapping, dataset, ignored, findings)
+            labels_in[sample.source] = _labels_in(sample.source, mask, mapping, dataset, ignored, findings)
     _check_palettes(facts, findings)
     if len(classes) == 2 and not mapping and ignored == IGNORED:
-        _check_white_is_void(labels_of, classes[1], findings)
-    shown = (classes[label] for labels in labels_of.values() for label in labels if label != ignored)
+        _check_white_is_void(labels_in, classes[1], findings)
+    shown = (classes[label] for labels in labels_in.values() for label in labels if label != ignored)
     return collections.Counter(shown)
 
 
@@ -164,11 +161,11 @@ def _check_palettes(facts: Mapping[Path, MaskFacts], findings: Findings) -> None
             findings.fault(path, "a mask's palette gives a colour another label than other masks do", remedy)
 
 
-def _check_white_is_void(labels_of: Mapping[Path, set[int]], name: str, findings: Findings) -> None:
+def _check_white_is_void(labels_in: Mapping[Path, set[int]], name: str, findings: Findings) -> None:
     """With two classes, 255 that never stands beside 1 is the second class."""
-    if any({1, IGNORED} <= labels for labels in labels_of.values()):
+    if any({1, IGNORED} <= labels for labels in labels_in.values()):
         return
-    for path, labels in labels_of.items():
+    for path, labels in labels_in.items():
         if IGNORED in labels:
             remedy = "Add dict(type='MaskValues', values=[0, 255]) after each LoadAnnotations"
             findings.fault(path, f'masks are saved as 0 and 255, so {name!r} would be ignored', remedy)
@@ -183,10 +180,3 @@ def _label(value: Any, dataset: Any) -> int:
 def _split_suffix(suffix: str) -> tuple[str, str]:
     mark, dot, ending = suffix.rpartition('.')
     return (mark, dot + ending) if dot else (suffix, '')
-
-
-def _plain(image: Image.Image) -> Image.Image:
-    """One channel of numbers, as mmseg reads them, or red, green and blue."""
-    if image.mode == '1' or image.mode.startswith('I'):
-        return Image.fromarray(np.asarray(image).astype(np.int32))
-    return image if image.mode in ('L', 'P', 'RGB') else image.convert('RGB')

@@ -7,7 +7,7 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
-from ..errors import ExpandError
+from ..support.errors import ExpandError
 from . import manifest
 from .checking import leaves
 

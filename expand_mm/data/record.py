@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..scaling import Size
+from ..images.scaling import Size
 
 # Left, top, right and bottom in pixels, counted from 0.
 Box = tuple[float, float, float, float]

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .findings import Findings
-from .images import ImageFacts, inspect_images
-from .mask_files import MaskFacts
+from .image_facts import ImageFacts, inspect_images
+from .mask_facts import MaskFacts
 from .record import Sample, Size
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from .files import Finder, image_size, read_list, same_name
 from .findings import Findings
+from .paths import Finder, image_size, read_list, same_name
 from .record import Sample, Shape, Size
 from .validation import drop_unusable_shapes
 

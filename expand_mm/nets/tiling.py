@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,8 @@ import torch.nn.functional as F
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ..errors import ExpandError
+from ..images.tiles import abutting_starts
+from ..support.errors import ExpandError
 
 # A dense head's outputs: for each kind of prediction, a map for each level.
 Maps = Sequence[Sequence[Tensor]]
@@ -41,8 +41,10 @@ class Tiling:
         """The maps of whole images, joined from the cores of their tiles' maps."""
         height = int(images.shape[2])
         width = int(images.shape[3])
-        rows = math.ceil(height / self.core)
-        columns = math.ceil(width / self.core)
+        tops = abutting_starts(height, self.core)
+        lefts = abutting_starts(width, self.core)
+        rows = len(tops)
+        columns = len(lefts)
 
         def join(cores: Tensor) -> Tensor:
             channels = int(cores.shape[1])
@@ -51,14 +53,13 @@ class Tiling:
             whole = grid.reshape(-1, channels, rows * side, columns * side)
             return whole[:, :, : height * side // self.core, : width * side // self.core]
 
-        return [list(map(join, kind)) for kind in cores_of_tiles(self._cut(images, rows, columns))]
+        return [list(map(join, kind)) for kind in cores_of_tiles(self._cut(images, tops, lefts))]
 
-    def _cut(self, images: Tensor, rows: int, columns: int) -> Tensor:
-        right = columns * self.core - int(images.shape[3]) + self.margin
-        bottom = rows * self.core - int(images.shape[2]) + self.margin
+    def _cut(self, images: Tensor, tops: list[int], lefts: list[int]) -> Tensor:
+        right = lefts[-1] + self.core - int(images.shape[3]) + self.margin
+        bottom = tops[-1] + self.core - int(images.shape[2]) + self.margin
         padded = F.pad(images, (self.margin, right, self.margin, bottom))
-        bands = torch.stack([padded[:, :, top : top + self.tile] for top in range(0, rows * self.core, self.core)], 1)
-        lefts = range(0, columns * self.core, self.core)
+        bands = torch.stack([padded[:, :, top : top + self.tile] for top in tops], 1)
         return torch.stack([bands[..., left : left + self.tile] for left in lefts], 2).flatten(0, 2)
 
 

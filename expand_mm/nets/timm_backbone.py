@@ -8,7 +8,7 @@ from mmengine.model import BaseModule
 from mmengine.registry import MODELS
 from torch import Tensor
 
-from ..extras import require
+from ..support.extras import require
 from .depthwise import DepthwiseConv2d
 
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..scaling import Size
+from ..images.scaling import Size
 
 ROUNDS = 30
 

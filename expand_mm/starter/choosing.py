@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from ..data.ceiling import GOAL, HeadLimits
-from ..errors import ExpandError
-from ..folders.reading import Understood
-from ..scaling import Size
+from ..images.scaling import Size
+from ..support.errors import ExpandError
+from .folders.reading import Understood
 from .recipe import Recipe, make_recipe
 from .sizes import Boxes, Masks, Objects
 from .starters import Starter

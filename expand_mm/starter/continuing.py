@@ -15,19 +15,21 @@ from torch import Tensor
 
 from ..data.checking import leaves
 from ..data.geometry import Geometry
-from ..errors import ExpandError
-from ..export.heads import DECODERS
-from ..folders.earlier import EarlierSplit
-from ..folders.reading import Understood
-from ..inference.trained import Trained
-from ..models.plain import build_plain_model
-from ..quiet import quiet
-from ..randomness import private_randomness
-from ..scaling import Size
-from ..settings.keys import MANIFEST_KEY, plain_config, type_name
+from ..data.head_families import family_of
+from ..data.manifest import MANIFEST_KEY
+from ..deploy.predictors.trained import Trained
+from ..images.scaling import Size
+from ..plugin.models.plain import build_plain_model
+from ..plugin.settings.keys import plain_config
+from ..support.configs import type_name
+from ..support.errors import ExpandError
+from ..support.quiet import quiet
+from ..support.randomness import private_randomness
+from .folders.earlier import EarlierSplit
+from .folders.reading import Understood
 from .sizes import BOX_DIVISOR
 from .start import Start, slow_backbone
-from .starters import STARTERS, Starter
+from .starters import nearest_starter
 from .storing import WEIGHTS
 
 # A model that has converged goes on at this share of the starter's rate.
@@ -42,16 +44,9 @@ class Continued(Start):
         self.classes = self.trained.facts.classes
         self.model = _without_files(plain_config(self.trained.cfg)['model'])
         is_segmentor = type_name(self.model) == 'EncoderDecoder' and 'auxiliary_head' not in self.model
-        if not is_segmentor and type_name(self.model.get('bbox_head')) not in DECODERS:
+        if not is_segmentor and family_of(self.model.get('bbox_head')) is None:
             raise ExpandError(f'--from takes models like those of init. For {path}, set load_from in its own config')
-        self.has_timm = type_name(self.model['backbone']) == 'TimmBackbone'
-
-    @property
-    def starter(self) -> Starter:
-        """The one whose recipe suits the model."""
-        if self.trained.facts.has_masks:
-            return STARTERS['mobilenet_seg' if self.has_timm else 'unet']
-        return STARTERS['mobilenet' if self.has_timm else 'resnet']
+        self.starter = nearest_starter(self.model, 'masks' if is_segmentor else 'boxes')
 
     @property
     def size(self) -> Size | None:
@@ -106,7 +101,7 @@ class Continued(Start):
     def applied(self, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         settings = copy.deepcopy(settings)
         settings['load_from'] = str(folder / WEIGHTS)
-        if self.has_timm:
+        if type_name(self.model['backbone']) == 'TimmBackbone':
             slow_backbone(settings['optim_wrapper'])
         settings['optim_wrapper']['optimizer']['lr'] *= RATE
         return settings

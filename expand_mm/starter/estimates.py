@@ -15,18 +15,18 @@ from mmengine.logging import MessageHub
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
-from .. import extras
-from ..analysis.probing import random_batches
 from ..data.checking import pipeline_of
 from ..data.image_cache import MAX_BYTES
 from ..data.loading import window_of
-from ..inference.predictor import ModelFacts
-from ..inference.trained import Trained
-from ..models.layout import lay_out
-from ..models.plain import build_plain_model
-from ..models.wrapper import ExpandWrapper
-from ..quiet import quiet
-from ..randomness import private_randomness
+from ..deploy.predictors.predictor import ModelFacts
+from ..deploy.predictors.trained import Trained
+from ..plugin.models.layout import lay_out
+from ..plugin.models.plain import build_plain_model
+from ..plugin.models.wrapper import ExpandWrapper
+from ..studies.analysis.probing import random_batches
+from ..support import extras
+from ..support.quiet import quiet
+from ..support.randomness import private_randomness
 from .recipe import Recipe
 
 # A run's first steps set the kernels up, so later ones are like the quickest of these.
@@ -49,8 +49,8 @@ def estimate(cfg: Config, recipe: Recipe, images: int) -> Estimates:
 
 def input_ms(cfg: Config, recipe: Recipe) -> float:
     """The usual file's latency, or for a model with tiles, that of one tile through the raw file."""
-    from ..export import graph, latency
-    from ..inference.onnx_predictor import predictor_for
+    from ..deploy.export import graph, latency
+    from ..deploy.predictors.onnx_predictor import predictor_for
 
     with quiet(), private_randomness(0):
         model = build_plain_model(cfg).eval()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..folders.words import words_in
+from ..formats.words import words_in
 
 SIDES = {
     *('left', 'right', 'lh', 'rh', 'lhs', 'rhs', 'east', 'west', 'clockwise', 'anticlockwise', 'counterclockwise'),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..data.loading import Step, loading_steps
-from ..folders.reading import Understood
-from ..settings.text import Code
+from ..plugin.settings.text import Code
+from .folders.reading import Understood
 from .mirroring import handed_classes
 from .recipe import Recipe
 

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
-from ..colours import class_colours
-from ..data.mask_files import IGNORED
-from ..quiet import quiet
-from ..randomness import private_randomness
+from ..images.drawing import LONGEST_NAME, draw_boxes, draw_mask, name_of, palette
+from ..images.masks import IGNORED
+from ..support.quiet import quiet
+from ..support.randomness import private_randomness
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,9 +23,7 @@ if TYPE_CHECKING:
 SAMPLES = 12
 COLUMNS = 4
 PANEL_INCHES = 3
-MASK_OPACITY = 0.5
-LONGEST_NAME = 40
-NAME_STYLE: dict[str, Any] = {'size': 7, 'color': 'white', 'backgroundcolor': (0, 0, 0, 0.5), 'clip_on': True}
+DOTS_PER_INCH = 100
 
 
 def write_preview(cfg: Config, path: Path) -> None:
@@ -36,7 +35,7 @@ def write_preview(cfg: Config, path: Path) -> None:
         chosen = np.linspace(0, len(dataset) - 1, min(SAMPLES, len(dataset))).astype(int)
         samples = [dataset[int(index)] for index in chosen]
     classes = dataset.metainfo['classes']
-    colours = class_colours(len(classes))
+    colours = palette(len(classes)) / 255
     _, height, width = samples[0]['inputs'].shape
     rows = math.ceil(len(samples) / COLUMNS)
     figure = Figure(((COLUMNS + 1) * PANEL_INCHES, rows * PANEL_INCHES * 1.15 * height / width + 0.3))
@@ -45,36 +44,33 @@ def write_preview(cfg: Config, path: Path) -> None:
     )  # The rest is the legend's.
     shown: set[int] = set()
     for number, sample in enumerate(samples, 1):
-        shown |= _draw(figure.add_subplot(rows, COLUMNS, number), sample, classes, colours)
+        shown |= _draw(figure.add_subplot(rows, COLUMNS, number), sample, classes)
     labels = sorted(shown)
     patches = [Patch(color=colours[label]) for label in labels]
     legend = figure.legend(patches, ['class'] * len(labels), loc='upper right', ncols=1 + len(labels) // 30)
     for text, label in zip(legend.get_texts(), labels):  # A legend would read `$` and a leading `_` as markup.
         text.set(text=classes[label][:LONGEST_NAME], parse_math=False)
     with quiet():  # about letters that the font lacks
-        figure.savefig(path, dpi=100)
+        figure.savefig(path, dpi=DOTS_PER_INCH)
 
 
-def _draw(axes: Axes, sample: dict[str, Any], classes: Sequence[str], colours: np.ndarray) -> set[int]:
-    """Draw one sample, and return the labels that it shows."""
-    from matplotlib.patches import Rectangle
-
+def _draw(axes: Axes, sample: dict[str, Any], classes: Sequence[str]) -> set[int]:
+    """Draw one sample at the panel's size, and return the labels that it shows."""
     truth = sample['data_samples']
-    picture = (sample['inputs'].numpy()[::-1].transpose(1, 2, 0) / 255).clip(0, 1)
-    labels: Sequence[int]
+    image = sample['inputs'].numpy()[::-1].transpose(1, 2, 0).clip(0, 255).astype(np.uint8)
+    factor = PANEL_INCHES * DOTS_PER_INCH / image.shape[1]
+    image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
     if 'gt_sem_seg' in truth:
-        mask = truth.gt_sem_seg.data[0].numpy()
-        has_class = mask != IGNORED
-        picture[has_class] += MASK_OPACITY * (colours[mask[has_class]] - picture[has_class])
-        labels = np.unique(mask[has_class]).tolist()
+        mask = truth.gt_sem_seg.data[0].byte().numpy()
+        labels = mask[mask != IGNORED]
+        picture = draw_mask(image, cv2.resize(mask, image.shape[1::-1], interpolation=cv2.INTER_NEAREST), len(classes))
     else:
-        labels = truth.gt_instances.labels.tolist()
-        boxes = truth.gt_instances.bboxes.tensor.tolist()
-        for label, (left, top, _, _) in dict(zip(labels, boxes)).items():  # one box of each class
-            axes.text(left, top, classes[label][:LONGEST_NAME], parse_math=False, **NAME_STYLE)
-        for (left, top, right, bottom), label in zip(boxes, labels):
-            axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=colours[label]))
-    axes.imshow(picture, interpolation='nearest', extent=(0, picture.shape[1], picture.shape[0], 0))
+        labels = truth.gt_instances.labels.numpy()
+        names = [''] * len(labels)
+        for label, first in zip(*np.unique(labels, return_index=True)):  # One box of each class has its name.
+            names[first] = name_of(label, classes)
+        picture = draw_boxes(image, truth.gt_instances.bboxes.tensor.numpy() * factor, labels, names)
+    axes.imshow(picture)
     axes.set_title(Path(truth.img_path).name[:LONGEST_NAME], fontsize=8, parse_math=False)
     axes.set_axis_off()
-    return set(labels)
+    return set(np.unique(labels).tolist())

@@ -7,9 +7,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ..folders.reading import Understood
-from ..scaling import Size
+from ..data.head_families import FAMILIES
+from ..images.scaling import Size
+from ..images.tiles import abutting_starts, sliding_starts
+from ..support.configs import type_name
 from .anchors import anchors
+from .folders.reading import Understood
 from .sizes import Boxes, Objects
 from .starters import Starter
 
@@ -87,7 +90,7 @@ def _fit_detector(model: dict[str, Any], understood: Understood, boxes: Boxes, s
     """Change the model's config in place, and return the crop and the count of tiles."""
     head = model['bbox_head']
     head['num_classes'] = len(understood.labels.classes)
-    if 'featmap_strides' in head and 'base_sizes' not in head['anchor_generator']:
+    if FAMILIES[type_name(head)].has_anchors and 'base_sizes' not in head['anchor_generator']:
         levels = len(head['featmap_strides'])
         head['anchor_generator']['base_sizes'] = anchors(boxes.sides_at(size), boxes.labels, levels)
     _raise_limits(model['test_cfg'], understood)
@@ -97,7 +100,7 @@ def _fit_detector(model: dict[str, Any], understood: Understood, boxes: Boxes, s
     tile = boxes.starter.tile
     model.update(type='TiledDetector', tile=tile, margin=margin)
     crop = CROP_CORE + 2 * margin
-    return (crop, crop), math.prod(math.ceil(side / (tile - 2 * margin)) for side in size)
+    return (crop, crop), math.prod(len(abutting_starts(side, tile - 2 * margin)) for side in size)
 
 
 def _raise_limits(test_cfg: dict[str, Any], understood: Understood) -> None:
@@ -119,4 +122,4 @@ def _fit_segmentor(model: dict[str, Any], understood: Understood, masks: Objects
     tile = masks.starter.tile
     stride = tile - TILE_OVERLAP
     model['test_cfg'] = {'mode': 'slide', 'crop_size': (tile, tile), 'stride': (stride, stride)}
-    return (width, height), math.prod(math.ceil(max(side - tile, 0) / stride) + 1 for side in size)
+    return (width, height), math.prod(len(sliding_starts(side, tile, stride)) for side in size)

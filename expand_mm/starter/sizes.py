@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.ceiling import GOAL, HeadLimits, ScaledBoxes, box_ceiling, mask_ceiling
 from ..data.record import Sample
-from ..scaling import Scaling, Size
+from ..images.scaling import Scaling, Size, fit_factor
 from .starters import Starter
 
 # Until the ceiling holds, the sides grow by this factor a time.
@@ -82,7 +82,7 @@ class Boxes(Objects):
 
     def sides_at(self, size: Size) -> np.ndarray:
         """Each box's width and height, once its image fits in ``size``."""
-        return self.own_sides * (size / self.image_sizes).min(1, keepdims=True)
+        return self.own_sides * fit_factor(size, self.image_sizes)[:, None]
 
     def smallest_class(self, size: Size) -> float:
         """The least, over the classes, of the median side of their boxes."""

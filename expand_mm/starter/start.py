@@ -11,10 +11,10 @@ import torch
 from mmengine.registry import MODELS
 from torch import Tensor
 
-from ..checkpoint.reading import read_checkpoint
-from ..errors import ExpandError
-from ..extras import require
-from ..quiet import quiet
+from ..plugin.checkpoint.reading import read_checkpoint
+from ..support.errors import ExpandError
+from ..support.extras import require
+from ..support.quiet import quiet
 from .storing import WEIGHTS
 
 # The learning rate of a pretrained backbone. At the rate of the new layers, it would soon forget.

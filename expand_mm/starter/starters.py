@@ -8,6 +8,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..stock import our_config
+from ..support.configs import Settings, type_name
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,16 @@ STARTERS = {
 
 def starters_for(task: str) -> list[Starter]:
     return [starter for starter in STARTERS.values() if starter.task == task]
+
+
+def nearest_starter(model: Settings, task: str) -> Starter:
+    """The one whose recipe suits a trained model: with its backbone if there is one, and else with its head."""
+    head = 'decode_head' if task == 'masks' else 'bbox_head'
+
+    def likeness(starter: Starter) -> tuple[bool, bool, bool]:
+        own = starter.settings()['model']
+        same_backbone = type_name(own['backbone']) == type_name(model['backbone'])
+        same_head = type_name(own[head]) == type_name(model[head])
+        return same_backbone, same_head, not starter.is_pretrained
+
+    return max(starters_for(task), key=likeness)

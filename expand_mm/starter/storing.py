@@ -15,9 +15,9 @@ from PIL import Image
 
 from ..data import manifest
 from ..data.record import Sample
-from ..errors import ExpandError
-from ..folders.folder import Folder
-from ..folders.reading import Understood
+from ..formats.folder import Folder
+from ..support.errors import ExpandError
+from .folders.reading import Understood
 
 MASKS = 'masks'
 PREVIEW = 'preview.jpg'

@@ -7,11 +7,11 @@ import math
 import torch
 
 from ..data import ceiling
-from ..data.mask_files import IGNORED
-from ..folders.formats import FORMATS
-from ..folders.reading import Understood, total_shown
-from ..tables import format_table
+from ..formats.known import FORMATS
+from ..images.masks import IGNORED
+from ..support.tables import format_table
 from .estimates import Estimates
+from .folders.reading import Understood, total_shown
 from .mirroring import handed_classes
 from .recipe import Recipe
 from .sizes import Boxes

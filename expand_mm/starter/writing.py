@@ -7,10 +7,10 @@ import math
 from pathlib import Path
 
 from ..data import manifest
-from ..folders.reading import Understood
-from ..folders.splitting import SPLITS
-from ..settings.keys import MANIFEST_KEY
-from ..settings.text import Code, config_text, literal
+from ..data.manifest import MANIFEST_KEY
+from ..plugin.settings.text import Code, config_text, literal
+from .folders.reading import Understood
+from .folders.splitting import SPLITS
 from .pipelines import pipelines
 from .recipe import VALIDATIONS, Recipe
 from .start import Start

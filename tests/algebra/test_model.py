@@ -19,8 +19,8 @@ import expand_mm
 from expand_mm import ExpandError, expand, factors, merge
 from expand_mm.algebra.model import expansions
 from expand_mm.algebra.plan import Setting
-from expand_mm.models.expanding import apply_settings
-from expand_mm.settings.options import parse_options
+from expand_mm.plugin.models.expanding import apply_settings
+from expand_mm.plugin.settings.options import parse_options
 
 PAPER = dict(init='paper')
 X = torch.randn(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))

@@ -115,6 +115,8 @@ def test_any_optimizer_learns_and_resumes_exactly(kind, device, monkeypatch):
 
 
 def test_later_bases_of_an_optimizer_still_hear_of_their_subclass():
+    fitted()  # The optimizers are wrapped when a layer is first expanded.
+
     class Named:
         def __init_subclass__(cls, name):
             super().__init_subclass__()
@@ -124,6 +126,7 @@ def test_later_bases_of_an_optimizer_still_hear_of_their_subclass():
         pass
 
     assert Mine[int].name == 'mine'
+    assert optim.Optimizer.__init_subclass__.__module__.startswith('expand_mm')
 
 
 def test_loading_earlier_state_into_a_running_optimizer_goes_back_to_it():

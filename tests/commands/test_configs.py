@@ -15,7 +15,7 @@ from PIL import Image
 from runs import CK, ROOT, cli, config, python, weights, write
 
 from expand_mm.data.checking import leaves
-from expand_mm.settings.keys import plain_config
+from expand_mm.plugin.settings.keys import plain_config
 from expand_mm.stock import stock_path
 
 EXPANDED = sorted(ROOT.glob('configs/*/*_ck.py'))

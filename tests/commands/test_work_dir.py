@@ -15,9 +15,9 @@ from runs import CK, EMA, cli, config, python, runner, scores_in, train, weights
 from torch.testing import assert_close
 
 from expand_mm import ExpandError
-from expand_mm.checkpoint.reading import read_checkpoint
-from expand_mm.engine.work_dir import latest_checkpoint
-from expand_mm.files import PARTIAL, atomic
+from expand_mm.plugin.checkpoint.reading import read_checkpoint
+from expand_mm.plugin.engine.work_dir import latest_checkpoint
+from expand_mm.support.files import PARTIAL, atomic
 
 EXACT = dict(rtol=0, atol=0)
 

@@ -14,12 +14,12 @@ from PIL import Image, ImageOps
 from runs import cli, config, train
 
 from expand_mm import ExpandError
-from expand_mm.data import images
+from expand_mm.data import image_facts
 from expand_mm.data.cache import cache_file
 from expand_mm.data.checking import check_data
 from expand_mm.data.datasets import enter_scope
-from expand_mm.data.files import image_size
 from expand_mm.data.findings import Findings
+from expand_mm.data.paths import image_size
 
 NAMES = '\n'.join(map(str, range(8)))
 
@@ -209,8 +209,8 @@ def test_a_second_check_decodes_only_what_has_changed(cache, decoded, tmp_path, 
     cfg = config_of('voc', tmp_path)
     first = check_data(cfg, ['train'])
     put(tmp_path / 'JPEGImages/2.jpg', np.dstack([MASK * 99] * 3))
-    seen, inspect = [], images.inspect_image
-    monkeypatch.setattr(images, 'inspect_image', lambda path: (seen.append(path.name), inspect(path))[1])
+    seen, inspect = [], image_facts.inspect_image
+    monkeypatch.setattr(image_facts, 'inspect_image', lambda path: (seen.append(path.name), inspect(path))[1])
     assert check_data(cfg, ['train']) == first
     assert decoded in (seen, len(seen))
 

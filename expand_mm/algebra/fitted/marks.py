@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ...patches import patch_optimizers
+from ...support.patches import patch_optimizers
 from ..schemes import Chain, Expansion
 from .arithmetic import allow_deterministic_products
 from .frames import Frames

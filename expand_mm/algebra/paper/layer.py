@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ...errors import ExpandError
-from ...patches import patch_optimizers
+from ...support.errors import ExpandError
+from ...support.patches import patch_optimizers
 from ..compose import layout_of, product, run_chain
 from ..options import build_activation
 from ..schemes import Expansion

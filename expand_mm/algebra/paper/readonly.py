@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...errors import ExpandError
+from ...support.errors import ExpandError
 
 _WRITES = ('__setitem__', '__set__', '__iadd__', '__isub__', '__imul__', '__itruediv__', '__idiv__', '__ipow__')
 

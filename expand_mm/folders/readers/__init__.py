@@ -1,1 +1,0 @@
-"""One reader for each label format. A reader knows its format and nothing else."""

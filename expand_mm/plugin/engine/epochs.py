@@ -1,0 +1,79 @@
+"""How many steps of the optimizer show each training pixel once, however the loop and the data set count."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Sized
+from statistics import fmean
+from typing import cast
+
+import numpy as np
+from mmengine.dist import get_world_size
+from mmengine.optim import OptimWrapperDict
+from mmengine.runner import Runner
+from mmengine.structures import BaseDataElement
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from ...support.randomness import private_randomness
+
+# So many samples tell the share of an image that a crop shows, to about a tenth under mmseg's random scales.
+SAMPLES = 32
+
+
+def steps_per_epoch(runner: Runner) -> float | None:
+    """None if the loader does not say how large its data set and its batches are."""
+    loader = runner.train_dataloader
+    batch_size = getattr(loader.batch_sampler, 'batch_size', None)
+    if not batch_size or isinstance(loader.dataset, IterableDataset) or not isinstance(loader.dataset, Sized):
+        return None
+    samples_per_step = batch_size * get_world_size() * _accumulation(runner)
+    return distinct_images(loader.dataset) / _mean_share(loader) / samples_per_step
+
+
+def distinct_images(dataset: Sized) -> int:
+    """A wrapper that repeats or balances its data set adds no image."""
+    if parts := getattr(dataset, 'datasets', None):
+        return min(len(dataset), sum(map(distinct_images, parts)))
+    inner = getattr(dataset, 'dataset', None)
+    if isinstance(inner, Sized) and not isinstance(inner, str):  # A data set may keep its name there.
+        return min(len(dataset), distinct_images(inner))
+    return len(dataset)
+
+
+def _accumulation(runner: Runner) -> int:
+    wrappers = [runner.optim_wrapper]
+    if isinstance(runner.optim_wrapper, OptimWrapperDict):
+        wrappers = list(runner.optim_wrapper.values())
+    return max(getattr(wrapper, '_accumulative_counts', 1) for wrapper in wrappers)
+
+
+class _Shares(Dataset):
+    """The share of its image that each of a few samples shows. Every rank and every resumed run finds the same."""
+
+    def __init__(self, dataset: Sequence[object]) -> None:
+        self.dataset = dataset
+        self.images = distinct_images(dataset)
+
+    def __len__(self) -> int:
+        return min(SAMPLES, self.images)
+
+    def __getitem__(self, number: int) -> float:
+        with private_randomness(number):
+            return share_shown(self.dataset[number * self.images // len(self)])
+
+
+def _mean_share(loader: DataLoader) -> float:
+    """If the run reads its data in workers, so does this: a file that opened here would be shared by all of them."""
+    dataset = cast(Sequence[object], loader.dataset)
+    shares = DataLoader(_Shares(dataset), batch_size=None, num_workers=min(loader.num_workers, 1))
+    with private_randomness(0):
+        return fmean(shares)
+
+
+def share_shown(sample: object) -> float:
+    """Of the image's area, as the pipeline has scaled it. A sample that does not give its shapes shows all."""
+    labels = sample.get('data_samples') if isinstance(sample, Mapping) else None
+    if not isinstance(labels, BaseDataElement) or 'img_shape' not in labels or 'ori_shape' not in labels:
+        return 1.0
+    width_and_height = np.resize(labels.get('scale_factor', 1.0), 2)
+    scaled = np.multiply(labels.ori_shape[:2], width_and_height[::-1])
+    return float(np.minimum(labels.img_shape[:2] / scaled, 1).prod())
