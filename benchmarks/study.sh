@@ -13,6 +13,7 @@ case $study in
   cl) options=(--expand CL) ;;
   adamw) options=(--expand CK --cfg-options $(optimizer AdamW) optim_wrapper.optimizer.foreach=True) ;;
   muon) options=(--expand CK --cfg-options $(optimizer benchmarks.muon.Muon)) ;;
+  decay) options=(--plain-only --cfg-options default_hooks.plain_decay.type=benchmarks.plain_decay.PlainDecay) ;;
   ablation)
     only=default_hooks.only_parts
     options=(--expand CK --cfg-options $only.type=benchmarks.ablation.OnlyParts "$only.parts=[${PARTS:?name the parts to keep}]")

@@ -45,12 +45,10 @@ def lacking(optimizer: Optimizer, time_constants: Mapping[Tensor, float], highes
         return shares
     usual_decay = groups.usual_decay(optimizer)
     for group in optimizer.param_groups:
+        pace = groups.rate_of(group) / highest_rate
+        decay_mult = groups.decay_mult(group, usual_decay)
+        own = groups.own_decay(optimizer, group)
         for weight in group['params']:
-            if weight not in time_constants:
-                continue
-            wanted = groups.rate_of(group) / highest_rate / time_constants[weight]
-            wanted *= groups.decay_mult(group, usual_decay)
-            share = wanted - groups.own_decay(optimizer, group)
-            if share > 0:
-                shares[weight] = share
+            if weight.ndim > 1 and (steps := time_constants.get(weight)):
+                shares[weight] = max(pace / steps * decay_mult - own, 0.0)
     return shares
