@@ -14,7 +14,7 @@ from PIL import Image
 from runs import CK, ROOT, cli, config, python, scores_in, train
 
 import expand_mm
-from expand_mm.deploy.export import heads, quantising, segmentors, whole
+from expand_mm.deploy.export import heads, int8, quantising, segmentors, whole
 
 
 @pytest.fixture(scope='module', params=['detector', 'segmentor'])
@@ -167,11 +167,11 @@ def printed_scores(printed):
     return [float(re.search(rf'\| {name}(?: +\| [^|]+){{2}}\| (\S+)', printed)[1]) for name in ('FP32', 'INT8')]
 
 
-@pytest.mark.parametrize('int8', ['int8.onnx', 'raw_int8.onnx'])
-def test_int8_is_smaller_and_within_its_loss(int8, job, tmp_path):
-    assert (job.folder / int8).stat().st_size < 0.6 * (job.folder / 'model.onnx').stat().st_size
+@pytest.mark.parametrize('file', ['int8.onnx', 'raw_int8.onnx'])
+def test_int8_is_smaller_and_within_its_loss(file, job, tmp_path):
+    assert (job.folder / file).stat().st_size < 0.6 * (job.folder / 'model.onnx').stat().st_size
     scores = []
-    for name in ('model.onnx', int8):
+    for name in ('model.onnx', file):
         cli('test', job.folder / 'final_merged.py', job.folder / name, '--work-dir', tmp_path / name)
         scores.append(scores_in(tmp_path / name).get('mIoU') or 100 * scores_in(tmp_path / name)['pascal_voc/mAP'])
     assert scores[1] >= scores[0] - 1
@@ -203,6 +203,7 @@ def test_int8_keeps_the_convs_in_float_that_it_would_spoil(labels, job, tmp_path
 
 def test_int8_that_cannot_keep_its_loss_is_not_written(job, tmp_path, monkeypatch):
     monkeypatch.setattr(quantising, 'MOST_ACTIVATION', 0.01)
+    monkeypatch.setattr(int8, 'MOST_IN_FLOAT', 0.25)  # A ResNet can do without a few of its convs.
     with pytest.raises(SystemExit, match=r'INT8 loses .* nothing is written'):
         cli('export', job.merged, tmp_path / 'm.onnx', '--int8')
     assert not list(tmp_path.iterdir())

@@ -72,10 +72,11 @@ def compare(trained: Trained, exported: OnnxPredictor, paths: Sequence[str]) -> 
         else:
             expected = prediction_in(trained.model(inputs, data['data_samples'], mode='predict')[0])
             assert isinstance(expected, Detections)
+            decoder = decoder_of(trained.model)
+            expected = expected.best(decoder.max_boxes)  # A graph needs a limit, and YOLOX's head has none.
             if isinstance(exported, RawPredictor):  # It has one threshold where a head may have two.
-                floor = decoder_of(trained.model).score_thr
-                found = found.above(floor)
-                expected = expected.above(floor)
+                found = found.above(decoder.score_thr)
+                expected = expected.above(decoder.score_thr)
             candidates = functools.partial(_candidates, trained.model, inputs, data['data_samples'])
             agreeing, total = same_boxes(expected, found, candidates, max(image.shape))
         agreement.images += 1

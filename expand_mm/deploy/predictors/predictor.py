@@ -33,6 +33,9 @@ class Detections:
         kept = self.scores >= score_thr
         return Detections(self.boxes[kept], self.scores[kept], self.labels[kept])
 
+    def best(self, count: int) -> Detections:
+        return Detections(self.boxes[:count], self.scores[:count], self.labels[:count])
+
 
 @dataclass(frozen=True)
 class Segmentation:

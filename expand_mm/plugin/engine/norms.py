@@ -10,7 +10,10 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from ..checkpoint.weights import STATISTICS
-from .divergence import STUCK_STEPS, Diverged
+from .divergence import Diverged
+
+# A loss scaler cannot mend a forward pass. One that overflows on so many batches in a row has the weights to blame.
+MOST_OVERFLOWS = 5
 
 
 class KeepStatisticsFinite(Hook):
@@ -50,8 +53,8 @@ class KeepStatisticsFinite(Hook):
         self.bad_steps += 1
         if self.bad_steps == 1:
             runner.logger.warning(f"Step {runner.iter + 1} overflowed. The norm layers' statistics leave it out.")
-        if self.bad_steps >= STUCK_STEPS:
-            raise Diverged(runner, f"the norm layers' statistics have not been finite for {STUCK_STEPS} steps")
+        if self.bad_steps >= MOST_OVERFLOWS:
+            raise Diverged(runner, f"in {MOST_OVERFLOWS} steps in a row, the norm layers' statistics were not finite")
 
 
 def keep_frozen(model: nn.Module, state: Mapping[str, Tensor]) -> list[str]:

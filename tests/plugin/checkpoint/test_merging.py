@@ -239,7 +239,7 @@ def test_no_code_runs_from_the_pickle_or_the_config(as_zip, model, tmp_path):
 MEASURE = """
 import re, sys
 from pathlib import Path
-from expand_mm.checkpoint.merging import merge_file
+from expand_mm.plugin.checkpoint.merging import merge_file
 
 def kilobytes(name):
     return int(re.search(name + r':\\s+(\\d+)', Path('/proc/self/status').read_text())[1])

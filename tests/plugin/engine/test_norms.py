@@ -27,9 +27,9 @@ def test_an_overflow_leaves_no_trace_in_the_statistics_or_their_average(expand, 
 
 
 def test_a_run_whose_statistics_always_overflow_stops(data, tmp_path):
-    cfg = config('segmentor', data, expand=CK, train_cfg__max_iters=60, default_hooks__checkpoint__interval=99)
-    with pytest.raises(ExpandError, match=r'diverged at step 50.*statistics'):
-        train(overflowing(cfg, range(60), 1e30), tmp_path)
+    cfg = config('segmentor', data, expand=CK, train_cfg__max_iters=9, default_hooks__checkpoint__interval=99)
+    with pytest.raises(ExpandError, match=r'diverged at step 5,.*statistics'):
+        train(overflowing(cfg, range(9), 1e30), tmp_path)
 
 
 def test_a_file_with_spoilt_statistics_is_not_merged_and_training_mends_it(data, tmp_path):

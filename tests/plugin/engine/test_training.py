@@ -216,6 +216,7 @@ def test_paramwise_rules_reach_the_factors(data, tmp_path):
 
 def test_accumulating_two_half_batches_equals_one_batch(data, tmp_path):
     common = dict(expand=CK, model__backbone__norm_eval=True, train_dataloader__sampler__shuffle=False)
+    common.update(model__backbone__act_cfg=dict(type='GELU'))  # Rounding can tip a ReLU, and wake a dead channel.
     whole = train(config('segmentor', data, train_cfg__max_iters=2, **common), tmp_path / 'whole')
     halves = dict(train_dataloader__batch_size=2, optim_wrapper__accumulative_counts=2)
     split = train(config('segmentor', data, **halves, **common), tmp_path / 'split')
