@@ -14,6 +14,7 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 
 from expand_mm.algebra.fitted import marks
+from expand_mm.algebra.fitted.decay import Bound
 from expand_mm.algebra.fitted.stepping import chains_of
 from expand_mm.algebra.model import expansions
 from expand_mm.plugin.models.layout import lay_out
@@ -64,7 +65,7 @@ class Arm:
         self.model.data_preprocessor.size = load.size  # Only a segmentor pads to this.
         lay_out(self.model, cfg)
         for name in expansions(self.model):  # A run from scratch adds decay. This one is too slow to change the work.
-            marks.bound_memory(self.model.get_submodule(name), 1e6)
+            marks.bound_memory(self.model.get_submodule(name), Bound(1e6, 1e6))
         if muon:
             cfg.optim_wrapper.optimizer = {'type': Muon, 'weight_decay': 0.05}
         cfg.optim_wrapper.optimizer.lr = 1e-7  # keeps the weights, and so the work, the same from step to step

@@ -16,22 +16,22 @@ from expand_mm.plugin.engine.epochs import steps_per_epoch
 class PlainDecay(Hook):
     """Shrinks every conv's weight after each step of the optimizer, as a chain's would be."""
 
-    def __init__(self, epochs: float = decay.EPOCHS) -> None:
-        self.epochs = epochs
+    def __init__(self) -> None:
         self.highest_rate = 0.0
-        self.time_constants: dict[Tensor, float] = {}
+        self.bounds: dict[Tensor, decay.Bound] = {}
 
     def before_train(self, runner: Runner) -> None:
         steps = steps_per_epoch(runner)
-        assert steps is not None
+        bound = decay.bound_for('auto', steps) if steps else None
+        assert bound is not None
         weights = [layer.weight for layer in runner.model.modules() if isinstance(layer, nn.Conv2d)]
-        self.time_constants = dict.fromkeys(weights, decay.time_constant(self.epochs, steps))
+        self.bounds = dict.fromkeys(weights, bound)
         runner.optim_wrapper.optimizer.register_step_post_hook(self.shrink)
 
     def shrink(self, optimizer: Optimizer, *_: object) -> None:
-        rate = groups.rate_in_force(optimizer, self.time_constants)
+        rate = groups.rate_in_force(optimizer, self.bounds)
         if rate > self.highest_rate:  # the warm-up
             self.highest_rate = rate
             return
-        for weight, share in decay.lacking(optimizer, self.time_constants, self.highest_rate).items():
+        for weight, share in decay.lacking(optimizer, self.bounds, self.highest_rate).items():
             weight.data.mul_(1 - share)

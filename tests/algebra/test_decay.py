@@ -84,9 +84,12 @@ def test_a_groups_lr_mult_and_decay_mult_hold(second, share, named_in):
     assert shares_lost(model, optimizer) == near(1 / 400, share / 400)
 
 
-@pytest.mark.parametrize('own', [1 / 4000, 1 / 800, 1 / 100])
+@pytest.mark.parametrize(
+    ('setting', 'own', 'added'),
+    [('auto', 1 / 1000, 1 / 400 - 1 / 1000), ('auto', 1 / 900, 0), (5, 1 / 800, 1 / 800), (5, 1 / 100, 0)],
+)
 @pytest.mark.parametrize('kind', ['SGD', 'AdamW'])
-def test_it_adds_only_what_the_optimizers_decay_lacks(kind, own):
+def test_it_adds_only_what_the_optimizers_decay_lacks_and_leaves_a_tuned_recipe(kind, setting, own, added):
     def norm_after(**options):
         torch.manual_seed(0)
         model = two_convs(**options)
@@ -97,7 +100,7 @@ def test_it_adds_only_what_the_optimizers_decay_lacks(kind, own):
         step(model, optimizer, 2)
         return model[0].weight.norm().item()
 
-    assert [1 - norm_after(steps_per_epoch=80) / norm_after()] == pytest.approx([max(1 / 400 - own, 0)], rel=0.03)
+    assert 1 - norm_after(steps_per_epoch=80, decay_epochs=setting) / norm_after() == pytest.approx(added, rel=0.03)
 
 
 def test_pruned_frozen_and_unused_weights_stay():

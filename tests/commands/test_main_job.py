@@ -175,5 +175,7 @@ def test_two_ranks_keep_identical_factors(data, tmp_path):
     first, second = (torch.load(tmp_path / f'rank{rank}.pth') for rank in range(2))
     assert 'input_frame' in first[1][0]['expand_mm']
     assert_close(first, second, rtol=0, atol=0)
-    assert 'at most 500 steps' in next(tmp_path.glob('2*/*[0-9].log')).read_text()  # Two ranks see all 8 images a step.
+    assert (
+        'time constant of 500 steps' in next(tmp_path.glob('2*/*[0-9].log')).read_text()
+    )  # Two ranks see all 8 images a step.
     assert list(weights(tmp_path / 'final_merged.pth')) == list(weights(tmp_path / 'plain/iter_4.pth'))

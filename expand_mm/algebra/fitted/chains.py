@@ -179,7 +179,7 @@ class Chains:
         if self.is_warming_up:
             return
         moved = [weight for weight, grad in zip(self.weights, shown.grads) if grad is not None]
-        lacking = decay.lacking(optimizer, marks.time_constants(moved), self.base_rate)
+        lacking = decay.lacking(optimizer, marks.bounds(moved), self.base_rate)
         shares = [lacking.get(weight, 0.0) for weight in self.weights]
         if len(set(shares)) > 1:
             torch._foreach_sub_(_layers(steps), torch._foreach_mul(_layers(shown.before), shares))

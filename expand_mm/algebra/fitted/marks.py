@@ -11,6 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ...support.patches import patch_optimizers
 from ..schemes import Chain, Expansion
 from .arithmetic import allow_deterministic_products
+from .decay import Bound
 from .frames import Frames
 
 ATTRIBUTE = 'expand_mm'
@@ -18,7 +19,7 @@ ATTRIBUTE = 'expand_mm'
 # By weight, so that a chain outlives a swap of its layer's class, as in quantisation-aware training.
 _chains: Any = WeakIdKeyDictionary()
 _input_frames: Any = WeakIdKeyDictionary()
-_time_constants: Any = WeakIdKeyDictionary()
+_bounds: Any = WeakIdKeyDictionary()
 _marks: weakref.WeakSet[Mark] = weakref.WeakSet()
 
 
@@ -31,7 +32,7 @@ class Mark:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.parameters = state['parameters']
         self.expansion = state['expansion']
-        self.time_constant: float | None = state.get('time_constant')  # the bound of `decay.py`, in steps
+        self.bound: Bound | None = state.get('bound')
         self.weight = None
         patch_optimizers()
         self.renew()
@@ -42,7 +43,7 @@ class Mark:
         if weight is not self.weight and weight is not None and weight.shape == self.expansion.chain.weight_shape:
             self.weight = weight
             _chains[weight] = self.expansion.chain
-            _time_constants[weight] = self.time_constant
+            _bounds[weight] = self.bound
 
 
 def mark(layer: nn.Module, expansion: Expansion) -> None:
@@ -50,15 +51,15 @@ def mark(layer: nn.Module, expansion: Expansion) -> None:
     vars(layer)[ATTRIBUTE] = Mark(layer, expansion)
 
 
-def bound_memory(layer: nn.Module, time_constant: float | None) -> None:
-    """Make the layer's weight decay within so many steps. None leaves its decay to the optimizer."""
+def bound_memory(layer: nn.Module, bound: Bound | None) -> None:
+    """None leaves the layer's decay to the optimizer."""
     found = vars(layer)[ATTRIBUTE]
-    found.time_constant = time_constant
-    _time_constants[found.weight] = time_constant
+    found.bound = bound
+    _bounds[found.weight] = bound
 
 
-def time_constants(weights: list[Tensor]) -> dict[Tensor, float]:
-    return {weight: steps for weight in weights if (steps := _time_constants.get(weight))}
+def bounds(weights: list[Tensor]) -> dict[Tensor, Bound]:
+    return {weight: bound for weight in weights if (bound := _bounds.get(weight))}
 
 
 def unmark(layer: nn.Module) -> None:
@@ -67,7 +68,7 @@ def unmark(layer: nn.Module) -> None:
     for weight in layer.parameters(recurse=False):
         _chains.pop(weight, None)
         _input_frames.pop(weight, None)
-        _time_constants.pop(weight, None)
+        _bounds.pop(weight, None)
 
 
 def marked(parameters: list[Tensor]) -> dict[Tensor, Chain]:

@@ -11,7 +11,7 @@ from ...algebra.fitted import decay, marks
 from ...algebra.loaded import has_loaded_weights
 from ...algebra.model import FITTED, expansions
 from ...algebra.options import DecayEpochs
-from .epochs import steps_per_epoch
+from .epochs import averaged_steps, steps_per_epoch
 
 # In the message hub, which a checkpoint holds and a resumed run gets back. Part of the file format.
 FROM_SCRATCH = 'expand_mm_from_scratch'
@@ -25,16 +25,15 @@ def set_decay(runner: Runner, model: nn.Module) -> None:
     for name, expansion in expansions(model, FITTED).items():
         layers_by_setting[expansion.decay_epochs].append(model.get_submodule(name))
     for setting, layers in layers_by_setting.items():
-        time_constant, description = _choose(runner, setting)
+        bound, description = _choose(runner, setting)
         for layer in layers:
-            marks.bound_memory(layer, time_constant)
+            marks.bound_memory(layer, bound)
         runner.logger.info(f'Weight decay of {len(layers)} expanded layers: {description}')
 
 
-def _choose(runner: Runner, setting: DecayEpochs) -> tuple[float | None, str]:
-    """The time constant in steps, and the words for it."""
-    epochs = decay.epochs_of(setting)
-    if epochs is None:
+def _choose(runner: Runner, setting: DecayEpochs) -> tuple[decay.Bound | None, str]:
+    """The bound, and the words for it."""
+    if setting is None:
         return None, "the optimizer's own, since decay_epochs is None."
     from_scratch = runner.message_hub.get_info(FROM_SCRATCH)
     if setting == 'auto' and from_scratch is None:
@@ -47,9 +46,10 @@ def _choose(runner: Runner, setting: DecayEpochs) -> tuple[float | None, str]:
     steps = steps_per_epoch(runner)
     if steps is None:
         return None, "the optimizer's own, since the data loader does not say how long an epoch is."
-    time_constant = decay.time_constant(epochs, steps)
-    return time_constant, (
-        f'a time constant of at most {time_constant:,.0f} steps at the highest rate (decay_epochs={epochs:g}, at '
-        f'{steps:,.1f} steps for a pass over the pixels, and at least {decay.FEWEST_STEPS} steps). '
-        "What the optimizer's own decay lacks of that is added after the warm-up."
+    bound = decay.bound_for(setting, steps, averaged_steps(runner))
+    assert bound is not None
+    return bound, (
+        f'a time constant of {bound.wanted:,.0f} steps at the highest rate, from the end of the warm-up; or the '
+        f"optimizer's own, where that is at most {bound.tolerated:,.0f} steps. This is decay_epochs={setting!r}, "
+        f'at {steps:,.1f} steps for a pass over the pixels.'
     )

@@ -1,4 +1,4 @@
-"""How many steps of the optimizer show each training pixel once, however the loop and the data set count."""
+"""A run's epoch and its average of the weights, in steps of the optimizer, however the loop and the data set count."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from statistics import fmean
 from typing import cast
 
 import numpy as np
+import torch
 from mmengine.dist import get_world_size
+from mmengine.hooks import EMAHook
+from mmengine.model import BaseAveragedModel
 from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 from mmengine.structures import BaseDataElement
@@ -20,13 +23,31 @@ SAMPLES = 32
 
 
 def steps_per_epoch(runner: Runner) -> float | None:
-    """None if the loader does not say how large its data set and its batches are."""
+    """How many show each training pixel once. None if the loader does not give the sizes of its data and batches."""
     loader = runner.train_dataloader
     batch_size = getattr(loader.batch_sampler, 'batch_size', None)
     if not batch_size or isinstance(loader.dataset, IterableDataset) or not isinstance(loader.dataset, Sized):
         return None
     samples_per_step = batch_size * get_world_size() * _accumulation(runner)
     return distinct_images(loader.dataset) / _mean_share(loader) / samples_per_step
+
+
+def averaged_steps(runner: Runner) -> float:
+    """How many ``EMAHook`` averages over at the end of the run. Zero if there is no such hook."""
+    windows = [_window(hook.ema_model, runner.max_iters) for hook in runner.hooks if isinstance(hook, EMAHook)]
+    return max(windows, default=0) / _accumulation(runner)
+
+
+def _window(averager: BaseAveragedModel, iterations: int) -> float:
+    """Each kind has a schedule of its own, so ask it how much a new value weighs."""
+    own_steps = averager.steps
+    averager.steps = own_steps.new_tensor(iterations)
+    weight = torch.zeros((), dtype=torch.float64)
+    try:
+        averager.avg_func(weight, weight + 1, averager.steps)
+    finally:
+        averager.steps = own_steps
+    return averager.interval / max(float(weight), 1 / iterations)
 
 
 def distinct_images(dataset: Sized) -> int:

@@ -41,11 +41,11 @@ def expand(
     if steps_per_epoch is not None and not is_positive(steps_per_epoch):
         raise ExpandError(f'steps_per_epoch must be a positive number; got {steps_per_epoch!r}')
     plan = apply_settings(model, {'': Setting('expand', parsed)})
-    epochs = decay.epochs_of(parsed.decay_epochs)
-    if epochs and steps_per_epoch:
+    if steps_per_epoch:
+        bound = decay.bound_for(parsed.decay_epochs, steps_per_epoch)
         for entry in plan.entries:
             if entry.expansion and FITTED.expansion_of(entry.layer):
-                marks.bound_memory(entry.layer, decay.time_constant(epochs, steps_per_epoch))
+                marks.bound_memory(entry.layer, bound)
     if changed := [entry for entry in plan.entries if entry.falls_back]:  # A Runner logs the plan.
         first = changed[0]
         warnings.warn(f"{len(changed)} layers are expanded as CL, such as '{first.name}': {first.note}", stacklevel=2)

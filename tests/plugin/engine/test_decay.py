@@ -2,9 +2,10 @@
 
 import pytest
 import torch
+from mmengine.hooks import Hook
 from mmengine.registry import MODELS
 from mmengine.structures import BaseDataElement
-from runs import CK, config, train, weights
+from runs import CK, config, runner, train, weights
 from torch.testing import assert_close
 
 from expand_mm.algebra.fitted import marks
@@ -16,7 +17,7 @@ LONG = dict(CK, decay_epochs=500)
 
 
 def time_constants(done):
-    return set(marks.time_constants(list(done.model.parameters())).values())
+    return {bound.wanted for bound in marks.bounds(list(done.model.parameters())).values()}
 
 
 def log_of(folder):
@@ -58,7 +59,7 @@ def accumulated(cfg):
 def test_an_epoch_is_one_pass_over_the_pixels(change, steps, data, tmp_path):
     change(cfg := config('segmentor', data, expand=LONG, train_cfg__max_iters=2, train_cfg__val_begin=99))
     assert time_constants(train(cfg, tmp_path)) == {steps}
-    assert f'time constant of at most {steps:,} steps' in log_of(tmp_path)
+    assert f'time constant of {steps:,} steps' in log_of(tmp_path)
 
 
 def test_a_batch_sampler_gives_the_batch_size(data, tmp_path):
@@ -89,9 +90,31 @@ def test_padding_and_scaling_show_no_more_of_an_image(shapes, share):
     assert share_shown(dict(data_samples=BaseDataElement(metainfo=shapes))) == pytest.approx(share)
 
 
+@pytest.mark.parametrize(
+    ('average', 'steps'),
+    [
+        (dict(momentum=0.001), 1000),
+        (dict(momentum=0.001, interval=2), 2000),
+        (dict(momentum=1e-6), 5000),
+        (dict(ema_type='mmdet.ExpMomentumEMA', momentum=1e-4), 12.2),
+        (dict(ema_type='MomentumAnnealingEMA', momentum=1e-4, gamma=10), 501),
+    ],
+)
+def test_weights_remember_for_as_long_as_their_average_does(average, steps, data, tmp_path):
+    class Stop(Hook):
+        def before_train_epoch(self, runner):
+            raise StopIteration
+
+    cfg = config('segmentor', data, expand=CK, train_cfg__max_iters=5000, custom_hooks=[dict(average, type='EMAHook')])
+    (built := runner(cfg, tmp_path)).register_hook(Stop())
+    with pytest.raises(StopIteration):
+        built.train()
+    assert [*time_constants(built)] == pytest.approx([max(steps, 200)])
+
+
 def test_each_part_has_its_own_setting(data, tmp_path):
     done = train(config('segmentor', data, expand=CK, model__backbone__expand=dict(decay_epochs=None)), tmp_path)
-    assert marks.time_constants(list(done.model.parameters())) == {done.model.decode_head.conv_seg.weight: 200}
+    assert marks.bounds(list(done.model.parameters())) == {done.model.decode_head.conv_seg.weight: (200, 200)}
     assert "the optimizer's own, since decay_epochs is None" in log_of(tmp_path)
 
 
