@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The comparisons behind docs/results.md and docs/analyses.md. Each writes its table to work_dirs/study/CONFIG.
+# The comparisons behind docs/evidence. Each writes its table to work_dirs/study/CONFIG.
 # usage: study.sh CONFIG STUDY [arguments of compare.py], such as: study.sh voc_small/resnet sgd --seeds 0 1 2
 set -euo pipefail
 cd "$(dirname "$0")/.."
