@@ -11,7 +11,7 @@ from ..data.depth import require_deep, require_fit_for_8_bits
 from ..data.findings import Findings
 from ..data.image_facts import inspect_images
 from ..data.paths import IMAGE_ENDINGS, walk
-from ..images.window import Window
+from ..images.pixels import Window
 from ..support.errors import ExpandError
 
 

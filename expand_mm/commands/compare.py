@@ -114,8 +114,8 @@ def _refuse_ignored_rates(runs: list[Run]) -> None:
     """A scheduler or a constructor of the user's own may set the rate whatever the optimizer's config says."""
     seen: dict[tuple[str, float], float] = {}
     for run in runs:
-        trained = run.read('train')
-        if trained and not trained['diverged'] and seen.setdefault((run.variant, trained['rates']), run.lr) != run.lr:
+        trained = run.training()
+        if trained and not trained.diverged and seen.setdefault((run.variant, trained.rates), run.lr) != run.lr:
             raise ExpandError(
                 f'--lrs has no effect on {run.variant}: its scheduler or constructor sets the rate itself'
             )

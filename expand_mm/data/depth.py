@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from ..images.window import FEWEST_GREYS, Window
+from ..images.pixels import FEWEST_GREYS, Window
 from .findings import Findings
 from .image_facts import ImageFacts
 

@@ -11,8 +11,7 @@ import numpy as np
 from mmengine.fileio import get
 from mmengine.registry import TRANSFORMS
 
-from ..images.pixels import AS_SAVED, in_colour, rgb_of
-from ..images.window import Window, for_display
+from ..images.pixels import AS_SAVED, Window, for_display, in_colour, rgb_of
 from ..support.configs import type_name
 
 DEEP_COLOUR = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR

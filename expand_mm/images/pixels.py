@@ -1,7 +1,11 @@
-"""Image files as arrays. The decoder is OpenCV, as in training, so rotation and failures are OpenCV's too."""
+"""Image files as arrays, and the range of a deep image that a model sees.
+
+The decoder is OpenCV, as in training, so rotation and failures are OpenCV's too.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -11,6 +15,28 @@ from ..support.errors import ExpandError
 
 # Grey or colour at the file's own depth, turned as with the loader's usual flag.
 AS_SAVED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+
+
+# The stock loader keeps the upper 8 bits of 16. With fewer greys than this left, the picture is lost.
+FEWEST_GREYS = 32
+
+
+@dataclass(frozen=True)
+class Window:
+    """The values of a deep image that the model sees as 0 and 255. Those beyond are not clipped."""
+
+    low: float
+    step: float  # how much of the image's value makes one of the model's
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        return (image - np.float32(self.low)) / np.float32(self.step)
+
+
+def for_display(image: np.ndarray, window: Window | None) -> np.ndarray:
+    """In 8 bits, as bright as the model sees it."""
+    if window is None:
+        return image
+    return window.apply(image).clip(0, 255).astype(np.uint8)
 
 
 def decode(content: bytes, flags: int = AS_SAVED) -> np.ndarray | None:

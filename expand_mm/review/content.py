@@ -16,7 +16,7 @@ from ..deploy.scoring.masks import MaskScores
 from ..deploy.scoring.running import score
 from ..images import drawing
 from ..images.masks import ious_of
-from ..images.window import for_display
+from ..images.pixels import for_display
 from ..plugin.metrics.class_scores import distinct_names
 from ..plugin.metrics.threshold import Curve, f1_score
 from .outputs import draw

@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin
 
 from ..deploy.predictors.predictor import Detections, Prediction, Predictor
 from ..images.drawing import draw_boxes, draw_mask, name_of, palette
-from ..images.window import for_display
+from ..images.pixels import for_display
 from ..support.files import atomic, write_text
 
 MARK = 'expand-mm predict'

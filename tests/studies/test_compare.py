@@ -228,8 +228,8 @@ def test_a_skipped_step_is_no_divergence(data, tmp_path):
     cfg = overflowing(config('segmentor', data), steps=[1])
     run = runs_of(variants_of(cfg, [], {}), None, [0], [0], tmp_path)[0]
     runs._train(run)
-    assert not run.read('train')['diverged']
-    assert [step for step, _ in run.read('train')['loss']] == [1, 3, 4]
+    assert not run.training().diverged
+    assert [step for step, _ in run.training().loss] == [1, 3, 4]
 
 
 def test_runs_are_spread_over_the_gpus(monkeypatch):

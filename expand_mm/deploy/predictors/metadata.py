@@ -7,8 +7,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ...images.pixels import Window
 from ...images.scaling import Scaling, Size
-from ...images.window import Window
 from .predictor import ModelFacts
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...images.pixels import decode, in_colour, read_rgb
-from ...images.window import FEWEST_GREYS, Window
+from ...images.pixels import FEWEST_GREYS, Window, decode, in_colour, read_rgb
 from ...support.errors import ExpandError
 
 # For a model whose threshold was never chosen on val.

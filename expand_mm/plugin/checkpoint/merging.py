@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +16,7 @@ from ...support.errors import ExpandError
 from ...support.files import atomic, set_aside, write_text
 from ..settings.text import config_text
 from .reading import read_checkpoint
-from .training import FORMAT, KEY, check_format, record_of, with_current_names
+from .training import FORMAT, KEY, Record, record_of, with_current_names
 from .weights import check_plain, is_stored_product, merge_state, state_of
 
 KEPT_META = (
@@ -62,8 +61,7 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
     config_path = target.with_suffix('.py') if target.name else target
     _check_targets(source, target, config_path, force)
     checkpoint = read_checkpoint(source)
-    check_format(checkpoint, str(source))
-    record = record_of(checkpoint)
+    record = record_of(checkpoint, source)
     state = state_of(checkpoint, source)
     meta = checkpoint['meta'] if isinstance(checkpoint.get('meta'), Mapping) else {}
     del checkpoint  # frees the optimizer's state
@@ -71,46 +69,47 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
     _check_source(source, record, chains, has_meta=bool(meta))
     values_before = sum(tensor.numel() for key, tensor in state.items() if not is_stored_product(key, chains))
     merged, errors = merge_state(state, source)
-    layers = {*record.get('layers', ()), *errors}
+    layers = {*record.layers, *errors}
     check_plain(merged, layers, source)
     text, lack = _config_of(record)
-    _write(target, config_path, merged, meta, text)
+    _write(target, config_path, merged, _merged_meta(meta, record), text)
     values_after = sum(tensor.numel() for tensor in merged.values())
     written = None if text is None else config_path
     return Report(target, written, len(layers), errors, values_before, values_after, source.stat().st_size, lack)
 
 
-def _check_source(source: Path, record: Mapping[str, Any], chains: Mapping[str, list[str]], has_meta: bool) -> None:
-    if record.get('merged'):
+def _check_source(source: Path, record: Record, chains: Mapping[str, list[str]], has_meta: bool) -> None:
+    if record.merged:
         raise ExpandError(f'{source} is already merged')
-    if has_meta and not chains and not record:  # A bare state dict under the default looks like a plain one.
+    if has_meta and not chains and not record.format:  # A bare state dict under the default looks like a plain one.
         raise ExpandError(f'{source} has no expanded layers: it is already merged, or from a plain run')
-    layers = record.get('layers', {})
-    if not isinstance(layers, Mapping):
-        raise ExpandError(f'{source} is damaged: it has lost its list of layers')
-    for name, setting in layers.items():
-        has_factors = record.get('format') == 1 or not str(setting).endswith('init=preserve')
+    for name, setting in record.layers.items():
+        has_factors = record.format == 1 or not str(setting).endswith('init=preserve')
         if has_factors and f'{name}.' not in chains and name:
             raise ExpandError(f"{source} is damaged: layer '{name}' has lost its factors")
 
 
-def _config_of(record: Mapping[str, Any]) -> tuple[str | None, str]:
+def _config_of(record: Record) -> tuple[str | None, str]:
     """The plain config's text, or else why there is none."""
-    config = record.get('plain_config')
-    if not isinstance(config, Mapping):
+    if record.plain_config is None:
         return None, 'the source holds no config'
     try:
-        return with_current_names(config_text(to_builtin(config))), ''
+        return with_current_names(config_text(to_builtin(record.plain_config))), ''
     except ExpandError as error:
         return None, f"{error}; use the run's own config"
 
 
-def _write(target: Path, config_path: Path, merged: Mapping[str, Tensor], meta: Any, text: str | None) -> None:
-    score_thr = record_of({'meta': meta}).get('score_thr')
-    meta = to_builtin({key: meta[key] for key in KEPT_META if key in meta}, otherwise=lambda _: None)
-    meta[KEY] = {'format': FORMAT, 'merged': True}
-    if isinstance(score_thr, float):
-        meta[KEY]['score_thr'] = score_thr
+def _merged_meta(meta: Mapping[str, object], record: Record) -> dict[str, object]:
+    entry: dict[str, object] = {'format': FORMAT, 'merged': True}
+    if record.score_thr is not None:
+        entry['score_thr'] = record.score_thr
+    kept = to_builtin({key: meta[key] for key in KEPT_META if key in meta}, otherwise=lambda _: None)
+    return {**kept, KEY: entry}
+
+
+def _write(
+    target: Path, config_path: Path, merged: Mapping[str, Tensor], meta: Mapping[str, object], text: str | None
+) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic(target) as weights:  # Neither file appears until both are written.
         with open(weights, 'wb') as file:

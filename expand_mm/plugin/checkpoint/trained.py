@@ -27,9 +27,9 @@ def described_by(path: Path, config: Config | None = None) -> Description:
     """With the checkpoint's own config, unless one is given. As with any config, reading it runs its text."""
     checkpoint = read_checkpoint(path)
     meta = checkpoint['meta'] if isinstance(checkpoint.get('meta'), Mapping) else {}
-    record = record_of(checkpoint)
+    record = record_of(checkpoint, path)
     if config is None:
-        stored = record.get('plain_config')
+        stored = record.plain_config
         text = config_text(to_builtin(stored)) if stored else meta.get('cfg')
         if not text:
             raise ExpandError(f'{path} holds no config: give one with --config')
@@ -38,4 +38,4 @@ def described_by(path: Path, config: Config | None = None) -> Description:
         if not config.get('val_dataloader'):
             raise ExpandError('the config has no test_dataloader, so it does not say how images are prepared')
         config.update(test_dataloader=config.val_dataloader, test_evaluator=config.val_evaluator, test_cfg={})
-    return Description(config, to_builtin(meta.get('dataset_meta') or {}), record.get('score_thr'))
+    return Description(config, to_builtin(meta.get('dataset_meta') or {}), record.score_thr)

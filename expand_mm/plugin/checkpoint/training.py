@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from ...algebra.model import expansions
 from ...algebra.paper.exact import exact_product
 from ...algebra.paper.keys import find_chains, is_nonlinear
 from ...support.builtin_types import to_builtin
+from ...support.configs import Settings
 from ...support.errors import ExpandError
 from ..settings.values import encode
 from . import format_1, stored_chains
@@ -21,23 +23,44 @@ FORMAT = 4
 KEY = 'expand_mm'
 
 
-def record_of(checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The plugin's entry in a checkpoint's ``meta``; empty if it has none."""
+@dataclass(frozen=True)
+class Record:
+    """The plugin's entry in a checkpoint's ``meta``. The field names are part of the file format."""
+
+    format: int | None  # None if the checkpoint has no such entry
+    merged: bool
+    layers: Mapping[str, str]  # each expanded layer's setting
+    plain_config: Settings | None
+    score_thr: float | None
+
+
+def record_of(checkpoint: Mapping[str, Any], source: object) -> Record:
+    """Every reader of the entry comes here, so none takes a newer format or a damaged list of layers."""
     meta = checkpoint.get('meta')
-    record = meta.get(KEY) if isinstance(meta, Mapping) else None
-    return record if isinstance(record, Mapping) else {}
-
-
-def settings_of(model: nn.Module) -> dict[str, str]:
-    return {name: expansion.setting for name, expansion in expansions(model).items()}
-
-
-def check_format(checkpoint: Mapping[str, Any], source: str) -> None:
-    version = record_of(checkpoint).get('format', FORMAT)
+    entry = meta.get(KEY) if isinstance(meta, Mapping) else None
+    if not entry or not isinstance(entry, Mapping):
+        return Record(format=None, merged=False, layers={}, plain_config=None, score_thr=None)
+    version = entry.get('format', FORMAT)
     if version not in range(1, FORMAT + 1):
         raise ExpandError(
             f'{source} has format version {version!r}, and this release reads up to {FORMAT}: upgrade expand_mm'
         )
+    layers = entry.get('layers', {})
+    if not isinstance(layers, Mapping):
+        raise ExpandError(f'{source} is damaged: it has lost its list of layers')
+    config = entry.get('plain_config')
+    score_thr = entry.get('score_thr')
+    return Record(
+        format=version,
+        merged=bool(entry.get('merged')),
+        layers=layers,
+        plain_config=config if isinstance(config, Mapping) else None,
+        score_thr=score_thr if isinstance(score_thr, float) else None,
+    )
+
+
+def settings_of(model: nn.Module) -> dict[str, str]:
+    return {name: expansion.setting for name, expansion in expansions(model).items()}
 
 
 def with_current_names(config_text: str) -> str:
@@ -69,14 +92,13 @@ def _stored_log(buffer: HistoryBuffer) -> list[Tensor]:
     return [torch.tensor(array, dtype=torch.float32) for array in buffer.data]
 
 
-def prepare_resume(checkpoint: dict[str, Any], model: nn.Module) -> None:
+def prepare_resume(checkpoint: dict[str, Any], record: Record, model: nn.Module) -> None:
     """Refuse a checkpoint of other layers than the run's, and give the logs back their own type."""
-    record = record_of(checkpoint)
-    saved = record.get('layers', {})
+    saved = record.layers
     layers = settings_of(model)
-    if record.get('format') == 1:
+    if record.format == 1:
         saved = format_1.migrated_layers(saved, model)
-    absent = 'merged' if record.get('merged') else 'not expanded'
+    absent = 'merged' if record.merged else 'not expanded'
     for name in {**layers, **saved}:
         if layers.get(name) != saved.get(name):
             raise ExpandError(
@@ -84,9 +106,9 @@ def prepare_resume(checkpoint: dict[str, Any], model: nn.Module) -> None:
                 f'{layers.get(name, "not expanded")} in the config. Restore the setting, or start a new run from '
                 'these weights with load_from and no resume'
             )
-    if record.get('merged'):
+    if record.merged:
         raise ExpandError('cannot resume from a merged file, which holds weights alone. Use load_from and no resume')
-    if record:
+    if record.format:
         scalars = checkpoint['message_hub']['log_scalars']
         for name, (values, counts) in scalars.items():
             scalars[name] = HistoryBuffer(values.cpu().double().numpy(), counts.cpu().double().numpy())

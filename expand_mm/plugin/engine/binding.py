@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.hooks import CheckpointHook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import Runner
 
+from ...data.findings import Findings
 from ...data.image_cache import with_cache
+from ...data.manifest import check_unchanged
 from ...support.files import claim
 from ...support.patches import around, patch_datasets
 from ..checkpoint.reading import allow_mmengine_types
@@ -23,7 +25,6 @@ from ..models.layout import lay_out, match_state_to_parameters
 from ..models.reinit import guard_init_weights, is_ours
 from ..settings.keys import flag, refuse_ignored_keys
 from . import divergence, work_dir
-from .current_labels import RequireCurrentLabels
 from .hook import ExpandHook, optimizers_of, write_final_model
 from .merged_models import SetAsideMerged
 from .norms import KeepStatisticsFinite
@@ -109,3 +110,14 @@ def _train(runner: Runner, original: Callable[[], torch.nn.Module]) -> torch.nn.
             return original()
         with claim(Path(runner.work_dir)):
             return original()
+
+
+class RequireCurrentLabels(Hook):
+    """Stops a run whose folder has changed since ``init``. It also serves the stock scripts, which run no check."""
+
+    def before_run(self, runner: Runner) -> None:
+        findings = Findings()
+        check_unchanged(runner.cfg, findings)
+        findings.raise_faults()
+        for remark in findings.remarks():
+            runner.logger.warning(remark)

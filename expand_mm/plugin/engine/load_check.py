@@ -38,15 +38,15 @@ class LoadCheck(Hook):
         self.only_ours = only_ours
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        if self.only_ours and not training.record_of(checkpoint):
+        record = training.record_of(checkpoint, self.filename)
+        if self.only_ours and not record.format:
             return
         model = bare_model(runner)
-        training.check_format(checkpoint, self.filename)
         if self.resuming:
-            training.prepare_resume(checkpoint, model)
+            training.prepare_resume(checkpoint, record, model)
             _refuse_longer_schedule(runner, checkpoint)
             _keep_norms_frozen(runner, checkpoint)
-        if self.resuming and training.record_of(checkpoint).get('format') == 1 and runner.optim_wrapper is not None:
+        if self.resuming and record.format == 1 and runner.optim_wrapper is not None:
             runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
             if count := format_1.migrate_optimizers(checkpoint, model, optimizers_of(runner)):
                 runner.logger.info(

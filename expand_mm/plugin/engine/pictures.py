@@ -10,7 +10,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ...data.loading import read_for_display
-from ...images.window import Window
+from ...images.pixels import Window
 from ...support.errors import ExpandError
 
 

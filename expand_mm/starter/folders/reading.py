@@ -18,7 +18,7 @@ from ...formats.class_files import VOID, class_list
 from ...formats.folder import Folder
 from ...formats.known import FORMATS, find_labels
 from ...images.masks import IGNORED, Value
-from ...images.window import Window
+from ...images.pixels import Window
 from . import mask_classes, object_classes
 from .class_order import ClassOrder, known_first
 from .collecting import collect

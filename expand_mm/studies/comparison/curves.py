@@ -6,12 +6,11 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from ...plugin.metrics.class_scores import without_prefix
 from ...support.files import atomic
 from .metrics import in_points
-from .runs import Run
+from .runs import Run, Training
 
 
 def plot_curves(runs: Sequence[Run], metric: str, path: Path) -> None:
@@ -20,14 +19,14 @@ def plot_curves(runs: Sequence[Run], metric: str, path: Path) -> None:
 
     figure = Figure(figsize=(11, 4), layout='constrained')
     loss_axes, score_axes = figure.subplots(1, 2)
-    arms: dict[str, list[dict[str, Any]]] = {}
+    arms: dict[str, list[Training]] = {}
     for run in runs:
-        if (trained := run.read('train')) and not trained['diverged']:
+        if (trained := run.training()) and not trained.diverged:
             label = f'{run.variant}, lr {run.lr:g}' + (f', corrupt {run.corrupt:g}' if run.corrupt else '')
             arms.setdefault(label.replace('$', r'\$'), []).append(trained)
     for label, results in arms.items():
-        loss_axes.plot(*_mean_curve([result['loss'] for result in results]))
-        scores = [[(step, in_points(s).get(metric, math.nan)) for step, s in result['scores']] for result in results]
+        loss_axes.plot(*_mean_curve([result.loss for result in results]))
+        scores = [[(step, in_points(s).get(metric, math.nan)) for step, s in result.scores] for result in results]
         score_axes.plot(*_mean_curve(scores), marker='.', label=label)
     loss_axes.set(xlabel='iteration', ylabel='training loss', yscale='log')
     score_axes.set(xlabel='iteration', ylabel=f'val {without_prefix(metric)}'.replace('$', r'\$'))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ...plugin.metrics.class_scores import without_prefix
@@ -54,17 +54,30 @@ class Difference:
 
 
 def row_of(run: Run, split: str) -> Row:
-    trained = run.read('train') or {}
-    scores = run.read(split)
+    scores = run.scores(split)
     status = 'ok'
     if scores is None:
-        status = 'diverged' if trained.get('diverged') else 'failed'
+        status = 'diverged' if run.has_diverged() else 'failed'
     elif not scores and not run.trains:
         status = 'does not fit the model'
-    losses = [loss for _, loss in trained.get('loss', [])]
-    fell = len(losses) < 2 or fmean(losses[len(losses) // 2 :]) < fmean(losses[: len(losses) // 2])
-    outcome = (status, trained.get('seconds'), in_points(scores or {}), trained.get('run_seconds'))
-    return Row(run.variant, run.lr, run.corrupt, run.seed, *outcome, run.own_rate, fell, run.trains)
+    row = Row(
+        run.variant,
+        run.lr,
+        run.corrupt,
+        run.seed,
+        status,
+        None,
+        in_points(scores or {}),
+        own_rate=run.own_rate,
+        is_trained=run.trains,
+    )
+    trained = run.training()
+    if trained is None:
+        return row
+    losses = [loss for _, loss in trained.loss]
+    half = len(losses) // 2
+    fell = not half or fmean(losses[half:]) < fmean(losses[:half])
+    return replace(row, seconds=trained.seconds, run_seconds=trained.run_seconds, loss_fell=fell)
 
 
 def arms_of(rows: Sequence[Row]) -> list[list[Row]]:

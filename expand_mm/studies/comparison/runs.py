@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
 import multiprocessing
@@ -31,6 +32,21 @@ from ...support.files import write_text
 
 CURVE_POINTS = 50
 NONLINEAR_NAME = 'nonlinear.pth'
+Scores = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a run's training went."""
+
+    diverged: bool
+    seconds: float  # in its steps
+    run_seconds: float  # with loading and validation
+    rates: float  # the sum of all steps' learning rates, which shows whether `--lrs` had any effect
+    loss: list[tuple[int, float]]  # by step
+    scores: list[tuple[int, Scores]]  # of each validation, by step
+    weights: str = ''  # the file to score, in the run's folder
+    nonlinear: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,16 +67,28 @@ class Run:
         label = re.sub(r'[^\w.+-]+', '_', self.variant)[:60]
         return self.root / f'{label}_lr{self.lr:g}_seed{self.seed}_{self.fingerprint[:10]}'
 
-    def read(self, name: str) -> dict[str, Any] | None:
-        """What the stage ``'train'``, ``'val'`` or ``'test'`` found, if it has finished."""
-        path = self.folder / f'{name}.json'
+    def training(self) -> Training | None:
+        """None until it has ended."""
+        path = self.folder / 'train.json'
+        return Training(**json.loads(path.read_text())) if path.exists() else None
+
+    def keep_training(self, training: Training) -> None:
+        write_text(self.folder / 'train.json', json.dumps(dataclasses.asdict(training)))
+
+    def scores(self, split: str) -> Scores | None:
+        """None until that split has been scored."""
+        path = self.folder / f'{split}.json'
         return json.loads(path.read_text()) if path.exists() else None
 
-    def write(self, name: str, result: dict[str, Any]) -> None:
-        write_text(self.folder / f'{name}.json', json.dumps(result))
+    def keep_scores(self, split: str, scores: Scores) -> None:
+        write_text(self.folder / f'{split}.json', json.dumps(scores))
+
+    def has_diverged(self) -> bool:
+        training = self.training()
+        return training is not None and training.diverged
 
     def is_finished(self, split: str) -> bool:
-        return self.read(split) is not None or (self.read('train') or {}).get('diverged', False)
+        return self.scores(split) is not None or self.has_diverged()
 
     @property
     def log(self) -> Path:
@@ -72,7 +100,7 @@ class _Recorder(Hook):
 
     def __init__(self) -> None:
         self.losses: list[float] = []
-        self.scores: list[tuple[int, dict[str, float]]] = []
+        self.scores: list[tuple[int, Scores]] = []
         self.seconds = 0.0
         self.rates = 0.0
         self.start = time.perf_counter()
@@ -88,13 +116,13 @@ class _Recorder(Hook):
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         self.scores.append((runner.iter, _numbers(metrics)))
 
-    def result(self, diverged: bool) -> dict[str, Any]:
+    def result(self, diverged: bool) -> Training:
         window = max(1, len(self.losses) // CURVE_POINTS)
         ends = range(window, len(self.losses) + 1, window)
         finite = {end: list(filter(math.isfinite, self.losses[end - window : end])) for end in ends}
-        times = {'seconds': self.seconds, 'run_seconds': time.perf_counter() - self.start}
+        run_seconds = time.perf_counter() - self.start
         loss = [(end, fmean(losses)) for end, losses in finite.items() if losses]
-        return {'diverged': diverged, **times, 'rates': self.rates, 'loss': loss, 'scores': self.scores}
+        return Training(diverged, self.seconds, run_seconds, self.rates, loss, self.scores)
 
 
 def execute(run: Run, split: str, threads: int) -> None:
@@ -107,7 +135,7 @@ def execute(run: Run, split: str, threads: int) -> None:
     import_modules_from_strings(**run.config.get('custom_imports') or {'imports': []})
     if not run.trains:
         _score_start(run, split)
-    elif run.read('train') is None:
+    elif run.training() is None:
         _train(run)
     if not run.is_finished(split):
         _score(run, split)
@@ -138,7 +166,7 @@ def _train(run: Run) -> None:
     try:
         runner.train()
     except Diverged:
-        run.write('train', recorder.result(diverged=True))
+        run.keep_training(recorder.result(diverged=True))
         return
     nonlinear = bool(nonlinear_layers(runner.model))
     if nonlinear:
@@ -146,16 +174,17 @@ def _train(run: Run) -> None:
         weights = NONLINEAR_NAME
     else:  # With `save_best`, that is not the last weights.
         weights = os.path.relpath(runner.message_hub.get_info(TO_SHIP), run.folder)
-    run.write('train', {**recorder.result(diverged=False), 'nonlinear': nonlinear, 'weights': weights})
+    run.keep_training(dataclasses.replace(recorder.result(diverged=False), nonlinear=nonlinear, weights=weights))
 
 
 def _score(run: Run, split: str) -> None:
-    trained = run.read('train') or {}
+    trained = run.training()
+    assert trained is not None
     config = run.config  # A nonlinear chain cannot be merged, so it is scored as it is.
-    if not trained['nonlinear']:
+    if not trained.nonlinear:
         config = plain_config(Config(run.config))
-    scorer = _scorer({**config, 'load_from': str(run.folder / trained['weights'])}, run.folder, split)
-    run.write(split, _numbers(scorer.test()))
+    scorer = _scorer({**config, 'load_from': str(run.folder / trained.weights)}, run.folder, split)
+    run.keep_scores(split, _numbers(scorer.test()))
 
 
 def _score_start(run: Run, split: str) -> None:
@@ -163,10 +192,10 @@ def _score_start(run: Run, split: str) -> None:
     scorer = _scorer(run.config, run.folder, split)
     scorer.register_hook(RequireFit(run.config['load_from']), 'LOWEST')
     try:
-        run.write(split, _numbers(scorer.test()))
+        run.keep_scores(split, _numbers(scorer.test()))
     except DoesNotFit as error:
         print(error)
-        run.write(split, {})
+        run.keep_scores(split, {})
 
 
 def _scorer(config: dict[str, Any], folder: Path, split: str) -> Runner:
@@ -179,5 +208,5 @@ def _scorer(config: dict[str, Any], folder: Path, split: str) -> Runner:
     return _runner({**config, **test}, folder / split, split)
 
 
-def _numbers(metrics: dict[str, Any]) -> dict[str, float]:
+def _numbers(metrics: dict[str, Any]) -> Scores:
     return {name: float(value) for name, value in metrics.items() if hasattr(value, '__float__')}
