@@ -22,6 +22,12 @@ def own_cache(tmp_path_factory):
     os.environ['XDG_CACHE_HOME'] = str(tmp_path_factory.mktemp('cache'))
 
 
+@pytest.fixture
+def no_preview(monkeypatch):
+    """Drawing takes most of the time of ``init`` on a small folder."""
+    monkeypatch.setattr('expand_mm.starter.preview.write_preview', lambda *_: None)
+
+
 @pytest.fixture(scope='session')
 def data(tmp_path_factory):
     """A few synthetic scenes in the VOC and Cityscapes layouts."""

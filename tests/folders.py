@@ -1,7 +1,9 @@
 """Small labelled folders, in the layouts that users have."""
 
+import csv
 import json
 import zlib
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -90,6 +92,20 @@ def entries(*datasets):
 
 def paths(dataset):
     return {entry['img_path'] for entry in entries(dataset)}
+
+
+def sides(root, *options):
+    """Each split's images, by their paths in the folder."""
+    return [{Path(path).relative_to(root).as_posix() for path in paths(split)} for split in init(root, *options)[1]]
+
+
+def account(root):
+    """Each file's split, or else why it has none. No file lacks both, or has both."""
+    with open(root.with_name('my_splits') / 'files.csv', encoding='utf-8', newline='') as file:
+        rows = list(csv.DictReader(file))
+    assert all(bool(row['split']) != bool(row['reason']) for row in rows)
+    assert sorted(root / row['file'] for row in rows) == sorted(path for path in root.rglob('*') if path.is_file())
+    return {row['file']: row['split'] or row['reason'] for row in rows}
 
 
 def first_mask(datasets):

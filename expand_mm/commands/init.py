@@ -1,36 +1,35 @@
-"""Write an expanded config for a folder of labelled images: VOC, COCO, YOLO, LabelMe, CVAT or masks."""
+"""Write an expanded config for a folder of labelled images: VOC, COCO, YOLO, LabelMe, CVAT, CSV or masks."""
 
 from __future__ import annotations
 
 import argparse
 import re
 import shlex
-import tempfile
 from pathlib import Path
 
 from mmengine.config import Config
 
 from ..data.datasets import enter_scope
-from ..data.findings import Findings
 from ..data.leaks import note_leaks
 from ..data.record import Size
-from ..formats.folder import Folder
+from ..formats.folder import Selection
 from ..formats.known import FORMATS
-from ..images.masks import Value, as_value
 from ..plugin.settings.reading import load_config
 from ..starter import estimates, preview, storing, summary, writing
 from ..starter.choosing import Chooser
 from ..starter.continuing import Continued
 from ..starter.folders.earlier import EarlierSplit
-from ..starter.folders.reading import Understood, Wishes, understand
+from ..starter.folders.reading import Understood, understand
 from ..starter.folders.splitting import SPLITS
+from ..starter.folders.wishes import Wishes
 from ..starter.recipe import Recipe
 from ..starter.sizes import BOX_DIVISOR
 from ..starter.start import Pretrained, Start
 from ..starter.starters import STARTERS, starters_for
+from ..starter.verifying import require_same_counts
 from ..support.errors import ExpandError
 from ..support.extras import require
-from ..support.files import write_text
+from ..support.files import draft_in, write_text
 from .arguments import positive_int, positive_number, refuse_existing
 
 TASKS = ('boxes', 'masks')
@@ -47,13 +46,18 @@ REPEATED = (
     'from',
     'format',
     'task',
-    'labels',
+    'skip_faulty',
     'classes',
+    'class_list',
+    'keep_untrained',
+    'learn_crowds',
     'ignore',
     'mask_values',
     *SPLITS,
     'draw_split',
 )
+# Those of them that are given once for each value.
+APPENDED = ('images', 'labels')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,16 +85,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     start.add_argument(
         '--from', type=_file, metavar='OLD.pth', help='go on from this model, with more images or classes'
     )
+    _add_folder_arguments(parser)
+
+
+def _add_folder_arguments(parser: argparse.ArgumentParser) -> None:
+    files = parser.add_argument_group('files')
+    for name in APPENDED:
+        files.add_argument(
+            f'--{name}',
+            action='append',
+            default=[],
+            metavar='GLOB',
+            help=f'take only these {name}: a subfolder, a file or a quoted pattern; repeat it for more',
+        )
+    files.add_argument('--format', choices=FORMATS, help='which labels to take, if the folder has several kinds')
+    files.add_argument('--skip-faulty', action='store_true', help='leave out images whose files have faults')
     labels = parser.add_argument_group('labels')
     labels.add_argument('--task', choices=TASKS, help='what to make of polygons (default: boxes)')
-    labels.add_argument('--format', choices=FORMATS, help='which labels to take, if the folder has several kinds')
-    labels.add_argument('--labels', type=Path, metavar='PATH', help='take only the labels in this subfolder or file')
     labels.add_argument('--classes', nargs='+', help="the classes to keep, or a name for each of the masks' values")
-    labels.add_argument('--ignore', nargs='+', type=pixel, default=[], help='mask values of no class: 11, or 0,0,64')
+    labels.add_argument('--class-list', metavar='FILE', help='the file that lists the classes, or none')
+    labels.add_argument(
+        '--ignore', nargs='+', default=[], help='classes to leave out; for masks, their values: 11, or 0,0,64'
+    )
+    labels.add_argument('--keep-untrained', action='store_true', help='keep classes that no training image shows')
+    labels.add_argument('--learn-crowds', action='store_true', help='learn and score crowds and difficult objects too')
     labels.add_argument('--mask-values', choices=['classes', 'instances'], help='what the values of the masks number')
     split = parser.add_argument_group('split')
     for name in SPLITS:
-        split.add_argument(f'--{name}', nargs='+', default=[], metavar='DIR', help=f'subfolders that are for {name}')
+        split.add_argument(
+            f'--{name}', nargs='+', default=[], metavar='PATH', help=f'the subfolders or list files for {name}'
+        )
     split.add_argument('--draw-split', action='store_true', help="pool all images, whatever the folder's names say")
     split.add_argument('--seed', type=int, help='draws the split anew, where the folder has none')
 
@@ -103,21 +127,21 @@ def run(args: argparse.Namespace) -> None:
     size = _size(args.size) if args.size else None
     old = _earlier_model(args)
     earlier = _earlier_split(args, stored, old)
-    findings = Findings()
-    folder = Folder(root, findings, args.labels)
     wishes = _wishes(args, earlier.seed, old)
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix='.expand_mm_', dir=out.parent) as draft:
-        store = storing.Store(Path(draft), folder)
-        understood = understand(folder, wishes, earlier, store.keep_mask)
+    with draft_in(out.parent) as draft:
+        store = storing.Store(draft, root)
+        understood = understand(root, wishes, earlier, store.keep_mask)
         if old:
             understood = old.adapted(understood, has_split=bool(earlier.by_name) or args.seed is not None)
         store.keep_splits(understood)
+        store.keep_account(understood)
         store.keep_manifest(understood, _command(args, root, out), wishes.seed, earlier.by_digest)
         recipe = _recipe(args, Chooser(understood, store, args.epochs), size, old)
         start = old or _start(args, recipe)
         cfg = _draft_config(understood, recipe, start, store)
+        require_same_counts(cfg, understood)
         start.write(recipe.settings, store.draft)
         preview.write_preview(cfg, store.draft / storing.PREVIEW)  # That also shows that the stored labels load.
         costs = estimates.estimate(cfg, recipe, len(understood.splits['train']))
@@ -125,8 +149,9 @@ def run(args: argparse.Namespace) -> None:
     write_text(out, writing.config_for(understood, recipe, start, root, stored))
 
     facts = understood.facts
+    findings = understood.folder.findings
     note_leaks({name: {s.image: facts[s.image] for s in part} for name, part in understood.splits.items()}, findings)
-    print(*summary.describe(understood, recipe, wishes.seed), sep='\n')
+    print(*summary.describe(understood, recipe, wishes.seed, args.out.with_name(stored.name) / storing.FILES), sep='\n')
     print(*summary.describe_costs(recipe, start, costs), *findings.remarks(), sep='\n')
     print(f'Wrote {args.out} and {stored.name}. Look at {args.out.with_name(stored.name) / storing.PREVIEW}')
     print(f'Next: expand-mm train {shlex.quote(str(args.out))}')
@@ -134,13 +159,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _file(text: str) -> Path:
     return Path(text).expanduser().absolute()
-
-
-def pixel(text: str) -> Value:
-    parts = [int(part) for part in text.split(',')]
-    if len(parts) not in (1, 3):
-        raise ValueError(text)
-    return as_value(parts)
 
 
 def _check_places(args: argparse.Namespace, root: Path, out: Path, stored: Path) -> None:
@@ -176,16 +194,21 @@ def _wishes(args: argparse.Namespace, seed: int, old: Continued | None) -> Wishe
         raise ExpandError(f'the model is for {starter.task}, which does not fit --task {args.task}')
     if starter and args.weights and not starter.is_pretrained:
         raise ExpandError(f'--weights is for the mobilenet models. {starter.name} starts from random weights')
-    split_folders = {name: getattr(args, name) for name in SPLITS}
-    if args.draw_split and any(split_folders.values()):
+    split_places = {name: getattr(args, name) for name in SPLITS}
+    if args.draw_split and any(split_places.values()):
         raise ExpandError('--draw-split rules out --train, --val and --test')
     return Wishes(
+        selection=Selection(args.images, args.labels),
+        skip_faulty=args.skip_faulty,
         format=args.format,
         task=starter.task if starter else args.task,
         classes=args.classes,
+        class_list=args.class_list,
         ignore=args.ignore,
+        keep_untrained=args.keep_untrained,
+        learn_crowds=args.learn_crowds,
         mask_values=args.mask_values,
-        split_folders=split_folders,
+        split_places=split_places,
         draw_split=args.draw_split,
         seed=seed,
         known_classes=old.classes if old else (),
@@ -227,7 +250,7 @@ def _start(args: argparse.Namespace, recipe: Recipe) -> Start:
 
 def _draft_config(understood: Understood, recipe: Recipe, start: Start, store: storing.Store) -> Config:
     path = store.draft / 'config.py'
-    write_text(path, writing.config_for(understood, recipe, start, store.folder.root, store.draft))
+    write_text(path, writing.config_for(understood, recipe, start, store.root, store.draft))
     cfg = load_config(str(path))
     enter_scope(cfg)
     return cfg
@@ -241,6 +264,8 @@ def _command(args: argparse.Namespace, root: Path, out: Path) -> str:
             continue
         words.append('--' + name.replace('_', '-'))
         if value is not True:
-            items = value if isinstance(value, list) else [value]
-            words += [','.join(map(str, item)) if isinstance(item, tuple) else str(item) for item in items]
+            words += map(str, value if isinstance(value, list) else [value])
+    for name in APPENDED:
+        for value in getattr(args, name):
+            words += [f'--{name}', value]
     return shlex.join(words)

@@ -6,10 +6,10 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from rich.progress import track
 
@@ -19,6 +19,12 @@ VERSION = 1
 MOST_THREADS = 8
 # Threads take files in batches, since a small file takes less time than handing it over.
 BATCH = 16
+Item = TypeVar('Item')
+
+
+class Key(NamedTuple):
+    name: bytes
+    stamp: str = ''  # What was kept under this name with another stamp is out of date.
 
 
 def cache_file() -> Path:
@@ -28,16 +34,20 @@ def cache_file() -> Path:
 
 def remembered(kind: str, paths: Sequence[Path], inspect: Callable[[Path], Any], title: str) -> dict[Path, Any]:
     """What ``inspect`` gives for each path, as JSON would hold it. None stands for a bad file, and is never kept."""
-    found: dict[Path, Any] = dict.fromkeys(paths)
-    stamps = {path: _stamp(path) for path in found}
+    return recall(kind, {path: Key(os.fsencode(os.path.abspath(path)), _stamp(path)) for path in paths}, inspect, title)
+
+
+def recall(kind: str, keys: Mapping[Item, Key], work: Callable[[Item], Any], title: str) -> dict[Item, Any]:
+    """As ``remembered``, for any items."""
+    found: dict[Item, Any] = dict.fromkeys(keys)
     with _database() as database:
-        for path, stamp in stamps.items():
+        for item, key in keys.items():
             query = 'SELECT facts FROM files WHERE kind = ? AND path = ? AND stamp = ?'
-            if row := database.execute(query, (kind, _key(path), stamp)).fetchone():
-                found[path] = json.loads(row[0])
-    new = [path for path, facts in found.items() if facts is None]
-    found.update(zip(new, in_threads(inspect, new, title)))
-    rows = [(kind, _key(path), stamps[path], json.dumps(found[path])) for path in new if found[path] is not None]
+            if row := database.execute(query, (kind, *key)).fetchone():
+                found[item] = json.loads(row[0])
+    new = [item for item, facts in found.items() if facts is None]
+    found.update(zip(new, in_threads(work, new, title)))
+    rows = [(kind, *keys[item], json.dumps(found[item])) for item in new if found[item] is not None]
     with _database() as database:
         database.executemany('INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)', rows)
     return found
@@ -51,10 +61,6 @@ def in_threads(work: Callable[[Any], Any], items: Sequence[Any], title: str) -> 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         results = pool.map(lambda batch: [work(item) for item in batch], batches)
         return [result for batch in track(results, title, total=len(batches)) for result in batch]
-
-
-def _key(path: Path) -> bytes:
-    return os.fsencode(os.path.abspath(path))
 
 
 def _stamp(path: Path) -> str:

@@ -24,7 +24,7 @@ from .leaks import note_leaks
 from .loading import Step, loads_8_bits, window_of
 from .manifest import check_unchanged
 from .record import Sample
-from .validation import drop_unusable_shapes, summarise, validate_images
+from .validation import drop_unusable_shapes, place_of, summarise, validate_images
 
 
 @dataclass
@@ -107,7 +107,12 @@ def _read_into(split: _Split, settings: Mapping[str, Any], cfg: Config, findings
         split.shown.update(masks.check(samples, dataset, pipeline, ignored, is_scored, findings))
     else:
         drop_unusable_shapes(samples, findings)
-        split.shown.update(shape.name for sample in samples for shape in sample.shapes)
+        split.shown.update(shape.name for sample in samples for shape in sample.shapes if shape.counts)
+        for sample in samples:
+            if any(shape.turn and not shape.region for shape in sample.shapes):
+                findings.note(
+                    place_of(sample), 'mmdet reads boxes that were turned in CVAT as unturned; init turns them'
+                )
     split.samples += samples
     split.facts.update(facts)
     return True

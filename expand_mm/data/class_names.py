@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Callable, Iterable, Sequence
 
 from ..support.errors import ExpandError
 from .paths import same_name
@@ -32,9 +33,15 @@ def require_same_classes(of_model: Sequence[str], of_data: Sequence[str]) -> Non
         raise ExpandError(f"the model's classes, {list(of_model)}, are not the config's, {list(of_data)}")
 
 
+def key_for(*lists: Iterable[str]) -> Callable[[str], str]:
+    """What names are compared by. Case and spacing do not count, unless they alone part two classes of a list."""
+    exact: set[str] = set()
+    for names in lists:
+        spellings = collections.Counter(map(same_name, set(names)))
+        exact.update(folded for folded, count in spellings.items() if count > 1)
+    return lambda name: name if same_name(name) in exact else same_name(name)
+
+
 def _comparable(*lists: Sequence[str]) -> list[list[str]]:
-    """Letter case and spacing do not count, unless they are all that tells two classes apart, as in ``K`` and ``k``."""
-    folded = [list(map(same_name, names)) for names in lists]
-    if all(len(set(keys)) == len(set(names)) for keys, names in zip(folded, lists)):
-        return folded
-    return [list(names) for names in lists]
+    key = key_for(*lists)
+    return [list(map(key, names)) for names in lists]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import regions
-from .findings import Findings
+from .findings import At, Findings
 from .paths import Finder, same_name
 from .record import Sample, Shape, Size
 
@@ -28,7 +28,7 @@ def read_coco(path: str | Path, findings: Findings) -> dict[str, Any] | None:
                 tidy(entry)
     except (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         cause = f'no {error}' if isinstance(error, KeyError) else error
-        findings.fault(f'{path} ({place}{cause})', 'a COCO file cannot be read', 'Mend it, or export it again')
+        findings.fault(At(Path(path), f'{place}{cause}'), 'a COCO file cannot be read', 'Mend it, or export it again')
         return None
     ids = [box.get('id') for box in content['annotations']]
     if not all(isinstance(each, int) and each for each in ids) or len(set(ids)) < len(ids):  # Id 0 never matches.
@@ -43,13 +43,13 @@ def entries_in(path: Path, content: Mapping[str, Any], findings: Findings) -> li
     entries: dict[Any, tuple[str, Size, list[Shape]]] = {}
     for image in content.get('images', ()):
         if image['id'] in entries:
-            findings.fault(f'{path} (id {image["id"]})', 'two images share an id', 'Export the file again')
+            findings.fault(At(path, f'id {image["id"]}'), 'two images share an id', 'Export the file again')
         entries[image['id']] = image.get('file_name', ''), (image['width'], image['height']), []
     for annotation in content['annotations']:
         entry = entries.get(annotation.get('image_id'))
         if entry is None or annotation.get('category_id') not in names or 'bbox' not in annotation:
             cause = 'an annotation has no bbox, or an unknown image or category'
-            findings.fault(f'{path} (annotation {annotation["id"]})', cause, 'Mend it, or remove it')
+            findings.fault(At(path, f'annotation {annotation["id"]}'), cause, 'Mend it, or remove it')
         else:
             entry[2].append(_shape(annotation, names[annotation['category_id']]))
     return list(entries.values())
@@ -86,7 +86,14 @@ def _shape(annotation: Mapping[str, Any], name: str) -> Shape:
     elif isinstance(outline, list) and any(outline):
         region = regions.polygons(outline if isinstance(outline[0], list) else [outline])
     box = left, top, left + width, top + height
-    return Shape(name, box, region, difficult=bool(annotation.get('ignore')), crowd=bool(annotation['iscrowd']))
+    turn = regions.degrees_in(attributes_of(annotation).get('rotation'))
+    return Shape(name, box, region, bool(annotation.get('ignore')), bool(annotation['iscrowd']), turn)
+
+
+def attributes_of(annotation: Mapping[str, Any]) -> Mapping[str, object]:
+    """What CVAT adds to COCO's own fields."""
+    attributes = annotation.get('attributes')
+    return attributes if isinstance(attributes, Mapping) else {}
 
 
 def _check_order(path: Path, classes: list[str], names: list[str], findings: Findings) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,22 @@ from ..images.scaling import Size
 
 # Left, top, right and bottom in pixels, counted from 0.
 Box = tuple[float, float, float, float]
-# Gives an object's pixels, as booleans, in an image of the given size.
-Region = Callable[[Size], np.ndarray]
+
+
+class Patch(NamedTuple):
+    """The part of an image that holds an object, so that an object costs what it covers. It lies inside the image."""
+
+    left: int
+    top: int
+    pixels: np.ndarray  # booleans
+
+    def paint(self, canvas: np.ndarray, value: int) -> None:
+        height, width = self.pixels.shape
+        canvas[self.top : self.top + height, self.left : self.left + width][self.pixels] = value
+
+
+# Gives an object's pixels in an image of the given size: a patch for each of its parts.
+Region = Callable[[Size], list[Patch]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,12 @@ class Shape:
     region: Region | None = field(default=None, compare=False)  # None where the labels give no outline
     difficult: bool = False  # VOC's flag: finding it is neither right nor wrong
     crowd: bool = False  # COCO's flag: many objects under one label
+    turn: float = 0  # CVAT's attribute: the degrees by which the box is turned. mmdet knows nothing of it
+
+    @property
+    def counts(self) -> bool:
+        """Whether a detector learns this object, and is scored on it."""
+        return not (self.difficult or self.crowd)
 
     def has_area_in(self, size: Size) -> bool:
         left, top, right, bottom = self.box

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .findings import Findings
+from .findings import At, Findings
 from .image_facts import ImageFacts, inspect_images
 from .mask_facts import MaskFacts
 from .record import Sample, Size
@@ -19,7 +19,8 @@ def validate_images(samples: Sequence[Sample], findings: Findings) -> dict[Path,
         if (image := facts.get(sample.image)) is None:
             continue
         if all(sample.size) and sample.size != image.size:
-            place = f'{sample.source} ({_text(sample.size)}, against {_text(image.size)} in {sample.image.name})'
+            detail = f'{_text(sample.size)}, against {_text(image.size)} in {sample.image.name}'
+            place = At(sample.source, detail, sample.image)
             findings.fault(place, 'labels were drawn on an image of another size', 'Use that image, or label this one')
         if not math.isfinite(image.low + image.high):
             findings.fault(sample.image, 'an image has values that are not finite', 'Fill them in')
@@ -34,7 +35,7 @@ def drop_unusable_shapes(samples: Sequence[Sample], findings: Findings) -> None:
     for sample in samples:
         if all(sample.size):
             usable = [shape for shape in sample.shapes if shape.has_area_in(sample.size)]
-            places += [_place(sample)] * (len(sample.shapes) - len(usable))
+            places += [place_of(sample)] * (len(sample.shapes) - len(usable))
             sample.shapes = usable
     findings.unusable_boxes(places, total)
 
@@ -58,7 +59,7 @@ def summarise(
     has_masks: bool,
     findings: Findings,
 ) -> str:
-    """A split in one line. ``shown`` counts each class's boxes, or the masks that have it."""
+    """A split in one line. ``shown`` counts each class's boxes that a detector learns, or the masks that have it."""
     present = [name for name in classes if shown.get(name)]
     fewest = min(2, len(classes)) if has_masks and split == 'train' else 1
     if split != 'test' and len(present) < fewest and not findings.faults:
@@ -72,8 +73,9 @@ def summarise(
     return f'{split}: {len(samples)} images, {boxes}{len(present)} of {len(classes)} classes'
 
 
-def _place(sample: Sample) -> str:
-    return str(sample.source) if sample.source.stem == sample.image.stem else f'{sample.source} ({sample.image.name})'
+def place_of(sample: Sample) -> At:
+    """Its label file, with its image's name where the file's own does not show that."""
+    return At(sample.source, '' if sample.source.stem == sample.image.stem else sample.image.name, sample.image)
 
 
 def _text(size: Size) -> str:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from .findings import Findings
+from .findings import At, Findings
 from .paths import Finder, image_size, read_list, same_name
 from .record import Sample, Shape, Size
+from .regions import degrees_in
 from .validation import drop_unusable_shapes
 
 FLAGS = {'': False, 'unspecified': False, 'false': False, 'no': False, 'true': True, 'yes': True}
@@ -33,9 +34,15 @@ def read_xml(path: str | Path, findings: Findings) -> tuple[Size, list[Shape]] |
         if root.tag != 'annotation':
             raise ValueError(f'its root is <{root.tag}>, not <annotation>')
         size = _number(root, 'size/width', default=0), _number(root, 'size/height', default=0)
-        return size, [_shape(element) for element in root.findall('object')]
+        objects = root.findall('object')
+        shapes = [_shape(element) for element in objects if _is_drawn(element)]
+        if len(shapes) < len(objects):
+            findings.note(path, 'objects with no box are left out, and their images stay')
+        return size, shapes
     except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
-        findings.fault(f'{path} ({error})', 'an XML file cannot be read', 'Mend it, or save it again from its tool')
+        findings.fault(
+            At(Path(path), str(error)), 'an XML file cannot be read', 'Mend it, or save it again from its tool'
+        )
         return None
 
 
@@ -113,6 +120,12 @@ def _instance(shape: Shape, classes: Sequence[Any], least_side: int) -> dict[str
     return {'ignore_flag': int(ignored), 'bbox': list(shape.box), 'bbox_label': classes.index(shape.name)}
 
 
+def _is_drawn(element: ElementTree.Element) -> bool:
+    """Tools write an object with no place into the file of an image that shows nothing."""
+    places = [child for child in element if len(child) and child.tag not in ('attributes', 'actions')]
+    return any(''.join(place.itertext()).strip() for place in places)
+
+
 def _shape(element: ElementTree.Element) -> Shape:
     name = element.findtext('name', '').strip()
     if not name:
@@ -122,7 +135,8 @@ def _shape(element: ElementTree.Element) -> Shape:
     difficult = FLAGS.get(element.findtext('difficult', '').strip().lower())
     if difficult is None:
         difficult = bool(_number(element, 'difficult'))
-    return Shape(name, (left, top, right, bottom), difficult=difficult)
+    turn = degrees_in(element.findtext("attributes/attribute[name='rotation']/value"))
+    return Shape(name, (left, top, right, bottom), difficult=difficult, turn=turn)
 
 
 def _number(element: ElementTree.Element, tag: str, default: int | None = None) -> int:

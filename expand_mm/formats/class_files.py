@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,22 @@ import yaml
 
 from ..data.paths import read_lines, read_text
 from ..images.masks import Value, as_value
-from ..support.errors import ExpandError
+from ..support.errors import ExpandError, advice
+from . import tables
 from .folder import Folder
+from .unused import Reason
 
-NAME = re.compile(r'_?(class(es|_names|_dict)|label(s|_names|_?map|_colors))\.(txt|csv)|.*\.names', re.IGNORECASE)
+NAME = re.compile(
+    r'_?(class(es|_names|_dict)|label(s|_names|_?map|_colors)|predefined_classes)\.(txt|csv)|.*\.names', re.IGNORECASE
+)
 # LabelMe's name for what belongs to no class. Its lists start with it, and do not count it.
 VOID = '__ignore__'
 _COLOUR_LINE = re.compile(r'(.*?):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?')
 _NUMBERED_LINE = re.compile(r'(\d+)\s*[:\s]\s*(\S.*)')
-_NAME_COLUMNS = ('class', 'name', 'label', 'class name', 'class_name', 'class_names')
-# A spreadsheet may have this many lines above its column titles.
-_TITLE_ROWS = 3
-_VALUE_COLUMNS = ('pixel value', 'value', 'id', 'index')
+_VALUE_TITLES = ('pixelvalue', 'value', 'id', 'index')
+# As `--class-list`, it says that no file names the classes.
+NO_LIST = 'none'
+WITHOUT_LIST = advice('--class-list', NO_LIST)
 
 
 @dataclass(frozen=True)
@@ -33,28 +36,70 @@ class ClassList:
     path: Path = field(compare=False)
     names: tuple[str, ...]
     values: tuple[Value, ...] | None = None  # each class's number or colour, if the file gives those
+    copies: tuple[Path, ...] = field(default=(), compare=False)  # other files that say the same
 
 
-def class_list(folder: Folder, labels: Sequence[Path]) -> ClassList | None:
-    """The list that lies nearest to the labels. Several as near must agree."""
-    home = os.path.commonpath([path.parent for path in labels])
-    lists: dict[int, list[ClassList]] = {}
+def class_list(folder: Folder, labels: Sequence[Path], chosen: str | None) -> ClassList | None:
+    """The ``chosen`` list, or else the one that lies nearest to the labels. Several as near must agree."""
     for path in folder.files:
-        found = _from_yaml(path, folder) if is_yaml(path, folder) else _from_text(path, folder)
-        if found and found.names:
-            nearness = len(os.path.commonpath([home, path.parent]))
-            is_on_the_way = Path(home).is_relative_to(path.parent) or path.is_relative_to(home)
-            lists.setdefault(2 * nearness + is_on_the_way, []).append(found)
+        if _may_list_classes(path, folder):
+            folder.leave_out(path, Reason.OTHER_CLASS_LIST)  # That holds for those that are not consulted.
+    if chosen == NO_LIST:
+        return None
+    lists = [_chosen_list(folder, chosen)] if chosen else _nearest_lists(folder, labels)
     if not lists:
         return None
-    first, *others = lists[max(lists)]
+    first, *others = lists
     for other in others:
         if other != first:
-            raise ExpandError(f'{first.path} and {other.path} list other classes. Make them agree, or remove one')
+            options = ' or '.join(advice('--class-list', folder.name(each.path)) for each in (first, other))
+            raise ExpandError(f'{first.path} and {other.path} list other classes. Pass {options}')
     if not all(first.names):
-        raise ExpandError(f'{first.path} has a class with no name. Name it')
-    folder.consulted.update(each.path for each in (first, *others))
-    return first
+        raise _unusable(first.path, 'has a class with no name')
+    return replace(first, copies=tuple(other.path for other in others))
+
+
+def consult(listed: ClassList, folder: Folder) -> None:
+    """Record that the list has given the names."""
+    for path in (listed.path, *listed.copies):
+        if path.is_relative_to(folder.root):
+            folder.consulted[path] = ()
+
+
+def _unusable(path: Path, cause: str) -> ExpandError:
+    return ExpandError(f'{path} {cause}. Mend it, or pass {WITHOUT_LIST}, and any names with --classes')
+
+
+def _may_list_classes(path: Path, folder: Folder) -> bool:
+    return bool(NAME.fullmatch(path.name)) and not folder.has_image_for(path)
+
+
+def _chosen_list(folder: Folder, text: str) -> ClassList:
+    path = folder.root / text if (folder.root / text).is_file() else Path(text).expanduser().resolve()
+    if not path.is_file():
+        raise ExpandError(f'--class-list {text}: there is no such file in {folder.root}, and none here')
+    found = _from_yaml(path, folder) if is_yaml(path, folder) else _from_text(path, folder, is_chosen=True)
+    folder.findings.raise_faults()
+    if not found or not found.names:
+        raise _unusable(path, 'lists no classes')
+    return found
+
+
+def _nearest_lists(folder: Folder, labels: Sequence[Path]) -> list[ClassList]:
+    """Farther ones are never opened, so one that is damaged stops nothing."""
+    home = os.path.commonpath({path.parent for path in labels})
+    by_nearness: dict[int, list[Path]] = {}
+    for path in folder.files:
+        if is_yaml(path, folder) or _may_list_classes(path, folder):
+            nearness = len(os.path.commonpath([home, path.parent]))
+            is_on_the_way = Path(home).is_relative_to(path.parent) or path.is_relative_to(home)
+            by_nearness.setdefault(2 * nearness + is_on_the_way, []).append(path)
+    for nearness in sorted(by_nearness, reverse=True):
+        paths = by_nearness[nearness]
+        lists = [_from_yaml(path, folder) if is_yaml(path, folder) else _from_text(path, folder) for path in paths]
+        if found := [each for each in lists if each and each.names]:
+            return found
+    return []
 
 
 def is_yaml(path: Path, folder: Folder) -> bool:
@@ -85,56 +130,62 @@ def _from_yaml(path: Path, folder: Folder) -> ClassList | None:
     return None
 
 
-def _from_text(path: Path, folder: Folder) -> ClassList | None:
-    if not NAME.fullmatch(path.name) or folder.has_image_for(path):
-        return None
-    lines = [line for line in read_lines(path, 'a class list', folder.findings) if not line.startswith('#')]
+def _from_text(path: Path, folder: Folder, is_chosen: bool = False) -> ClassList | None:
+    lines = read_lines(path, 'a class list', folder.findings)
     if '\0' in ''.join(lines):
         raise ExpandError(f'{path} is not plain text. Save it as UTF-8')
-    if not lines:
-        return None
-    if path.suffix.lower() == '.csv':
+    if path.suffix.lower() in tables.ENDINGS:
         return _from_table(path, lines)
-    coloured = [_COLOUR_LINE.fullmatch(line) for line in lines]
-    if all(coloured):
+    entries = [line for line in lines if not line.startswith('#') or _COLOUR_LINE.fullmatch(line)]
+    coloured = [_COLOUR_LINE.fullmatch(line) for line in entries]
+    if any(coloured) or ('map' in path.name.lower() and any(':' in line for line in entries)):
+        for line, row in zip(entries, coloured):
+            if not row:
+                raise _unusable(path, f'has the line {line!r}, which is not name:red,green,blue')
         return _numbered(path, [(as_value(row.group(2, 3, 4)), row[1].strip()) for row in coloured if row])
-    if 'map' in path.name.lower() and any(':' in line for line in lines):
-        line = next(line for line, row in zip(lines, coloured) if not row)
-        raise ExpandError(f'{path}: the line {line!r} is not name:red,green,blue. Mend it, or give --classes')
-    numbered = [(int(row[1]), row[2]) for line in lines if (row := _NUMBERED_LINE.fullmatch(line))]
-    if [number for number, _ in numbered] == list(range(len(lines))):  # `10 cents` is a name.
+    numbered = [(int(row[1]), row[2]) for line in entries if (row := _NUMBERED_LINE.fullmatch(line))]
+    if numbered and [number for number, _ in numbered] == list(range(len(entries))):  # `10 cents` is a name.
         return _numbered(path, numbered)
+    # Each line's place is its class's number, so a comment would shift them all.
+    if not is_chosen and (remark := next((line for line in lines if line.startswith('# ')), None)):
+        raise ExpandError(
+            f'{path} has the line {remark!r}, which may be a comment or a class. Remove a comment, or pass '
+            f'{advice("--class-list", folder.name(path))} to take each line as a class'
+        )
     return ClassList(path, tuple(line for line in lines if line != VOID))
 
 
 def _from_table(path: Path, lines: list[str]) -> ClassList | None:
-    """Columns are found by their titles. A table without such titles holds something else."""
-    for start, line in enumerate(lines[: _TITLE_ROWS + 1]):
-        delimiter = max(',;\t', key=line.count)
-        table = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-        rows = [[cell.strip() for cell in row] for row in table]
-        titles = [cell.lower() for cell in rows[0]]
-        name = next((titles.index(title) for title in _NAME_COLUMNS if title in titles), None)
-        value = [titles.index(title) for title in 'rgb' if title in titles]
-        value = value if len(value) == 3 else [titles.index(title) for title in _VALUE_COLUMNS if title in titles][:1]
-        if name is not None and value:
-            filled = [row for row in rows[1:] if any(row)]
-            return _numbered(path, [_table_row(path, row, name, value) for row in filled])
-    return None
+    """A table without a column of names and one of values holds something else."""
+    table = tables.read_table(lines, _columns_in)
+    columns = table and _columns_in(table.titles)
+    if not table or not columns:
+        return None
+    return _numbered(path, [_table_row(path, row, *columns) for row in table.rows])
+
+
+def _columns_in(titles: tables.Titles) -> tuple[int, list[int]] | None:
+    """That of the names, and that of the values or the three of the colours."""
+    name = titles.find(tables.CLASS_TITLES)
+    number = titles.find(_VALUE_TITLES)
+    value = titles.find_all('rgb') or ([] if number is None else [number])
+    if name is None or not value or titles.find(tables.FILE_TITLES) is not None:
+        return None
+    return name, value
 
 
 def _table_row(path: Path, row: list[str], name: int, value: list[int]) -> tuple[Value, str]:
     try:
         return as_value([float(row[column]) for column in value]), row[name]
     except (ValueError, IndexError, OverflowError):
-        raise ExpandError(f'{path}: the row {row} has no value and name. Mend it, or remove it') from None
+        raise _unusable(path, f'has the row {row}, with no value and name') from None
 
 
 def _numbered(path: Path, rows: Sequence[tuple[Value, str]]) -> ClassList:
     """A list that counts from zero is the same as one with no numbers."""
     name_of = dict(rows)
     if len(set(rows)) > len(name_of):
-        raise ExpandError(f'{path} gives one value to two classes. Give each its own')
+        raise _unusable(path, 'gives one value to two classes')
     if name_of.keys() == set(range(len(name_of))):
         return ClassList(path, tuple(name_of[number] for number in range(len(name_of))))
     return ClassList(path, tuple(name_of.values()), tuple(name_of))

@@ -7,9 +7,12 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from ..data import regions
+from ..data.findings import At
 from ..data.record import Sample, Shape
 from ..data.voc import parse_xml
+from .entries import Entry, samples_of
 from .folder import Folder
+from .pairing import Label
 
 NO_AREA = ('points', 'polyline', 'skeleton')
 
@@ -21,13 +24,15 @@ def read(folder: Folder, files: Sequence[Path]) -> Iterator[Sample]:
         except (OSError, ValueError, LookupError, OverflowError, ParseError) as error:
             cause = f'no {error}' if isinstance(error, KeyError) else error
             remedy = 'Export it again as "CVAT for images"'
-            folder.findings.fault(f'{path} ({cause})', 'a CVAT file cannot be read', remedy)
+            folder.findings.fault(At(path, str(cause)), 'a CVAT file cannot be read', remedy)
 
 
 def _read_file(folder: Folder, path: Path) -> Iterator[Sample]:
     root = parse_xml(path)
     if root.find('track') is not None:
         raise ValueError('it has tracks, as "CVAT for video" does')
+    folder.declared[path] = [(name.text or '').strip() for name in root.findall('meta//labels/label/name')]
+    entries = []
     for element in root.findall('image'):
         name = element.attrib['name']
         subset = element.get('subset')
@@ -38,8 +43,9 @@ def _read_file(folder: Folder, path: Path) -> Iterator[Sample]:
                 folder.findings.note(f'{path} ({name})', regions.NO_AREA)
             elif child.tag != 'tag':  # That labels the whole image.
                 shapes.append(_shape(child))
-        if image := folder.image_for(path, f'{subset}/{name}' if subset else name):
-            yield Sample(image, path, (width, height), shapes, subset=subset or path.stem)
+        label = Label(path, f'{subset}/{name}' if subset else name, subset or path.stem)
+        entries.append(Entry(label, (width, height), shapes))
+    yield from samples_of(entries, folder)
 
 
 def _shape(element: Element) -> Shape:

@@ -1,42 +1,61 @@
-"""The files in a user's folder, and which image each label belongs to."""
+"""The files in a user's folder: which are images and which labels, and why any is not used."""
 
 from __future__ import annotations
 
 import collections
-import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from ..data.findings import Findings
-from ..data.paths import IMAGE_ENDINGS, same_name, walk, without_ending
-from ..support.errors import ExpandError
-from . import words
+from ..data.findings import At, Findings
+from ..data.image_facts import digest_of
+from ..data.manifest import name_in
+from ..data.paths import IMAGE_ENDINGS, walk
+from ..support.errors import ExpandError, advice
+from . import mask_files, words
+from .pairing import Label, Pairing
+from .patterns import Choice, Name, choose
+from .unused import Reason, Unused
 
-MASK_ENDINGS = (*IMAGE_ENDINGS, '.gif')
+PICTURE_ENDINGS = (*IMAGE_ENDINGS, '.gif')
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which files the user wants read."""
+
+    images: Sequence[str] = ()  # files, folders or glob patterns
+    labels: Sequence[str] = ()
+    faulty: Mapping[Path, str] = field(default_factory=dict)  # files to leave out, each with its fault
 
 
 class Folder:
-    """``labels`` narrows the label files down to those in one subfolder or file."""
-
-    def __init__(self, root: Path, findings: Findings, labels: Path | None = None) -> None:
+    def __init__(self, root: Path, selection: Selection | None = None) -> None:
         if not root.is_dir():
             raise ExpandError(f'{root} is not a folder')
         self.root = root
-        self.findings = findings
+        self.selection = selection or Selection()
+        self.findings = Findings(root)
         self.all_files = walk(root)
-        self.files = [path for path in self.all_files if not any(map(words.BY_PRODUCT.fullmatch, self.folders(path)))]
-        self.label_files = self.files if labels is None else self._under(labels)
-        self.consulted: set[Path] = set()  # lists of classes and of splits, which count as much as the labels
+        self.unused: dict[Path, Unused] = {}
+        # The lists of classes and of splits that count, each with the splits that it speaks of, or none for all.
+        self.consulted: dict[Path, Sequence[str]] = {}
+        # The classes as each label file declares them, in its order.
+        self.declared: dict[Path, list[str]] = {}
+        self._example = ''
 
-        pictures = [path for path in self.files if path.suffix.lower() in MASK_ENDINGS]
-        masks = set(filter(self._is_mask, pictures))
-        if labels is not None and not masks.intersection(self.label_files) and self._only_pictures():
-            masks.update(self.label_files)
-        self._take_images(path for path in pictures if path not in masks)
-        if not any(self._named_as(mask.name) for mask in masks):  # Such names can mislead: `with_mask/1.jpg`.
-            masks = set()
-            self._take_images(pictures)
+        self._chosen_images = choose('--images', self.selection.images, root, self.all_files)
+        self._chosen_labels = choose('--labels', self.selection.labels, root, self.all_files)
+        self.files = [path for path in self.all_files if self._is_in_view(path)]
+        self._part_overlap()
+        self.label_files = self._among(self._chosen_labels, self.files)
+        pictures = [path for path in self.files if path.suffix.lower() in PICTURE_ENDINGS]
+        masks = self._masks_among(pictures)
         self.masks = [path for path in self.label_files if path in masks]
+        images = [path for path in pictures if path not in masks and path.suffix.lower() in IMAGE_ENDINGS]
+        self.images = self._among(self._chosen_images, images)
+        self._pairing = Pairing(root, self.images)
+        self._explain_unchosen(masks, images)
 
     def parts(self, path: Path) -> tuple[str, ...]:
         return path.parts[len(self.root.parts) :]
@@ -45,107 +64,112 @@ class Folder:
         return self.parts(path)[:-1]
 
     def name(self, path: Path) -> str:
-        return '/'.join(self.parts(path))
+        return name_in(self.root, path)
 
-    def labels_ending(self, ending: str) -> list[Path]:
-        return [path for path in self.label_files if path.suffix.lower() == ending]
+    def leave_out(self, path: Path, reason: Reason, detail: str = '') -> None:
+        """The first reason stands."""
+        self.unused.setdefault(path, Unused(reason, detail))
+
+    def labels_ending(self, *endings: str) -> list[Path]:
+        return [path for path in self.label_files if path.suffix.lower() in endings]
 
     def has_image_for(self, label: Path) -> bool:
-        return same_name(label.stem) in self._by_stem
+        return self._pairing.has_stem(label.stem) or (
+            bool(self._chosen_images.names) and label in self._chosen_labels.names
+        )
 
     def is_named_after_image(self, path: Path) -> bool:
         """Also under a mark, as ``1_annotation.yaml`` is."""
-        return bool(self._named_as(path.name))
+        return bool(self._pairing.namesakes(path.name))
 
-    def image_for(self, label: Path, name: str | None = None) -> Path | None:
-        """The image that a label file is named after, or that it calls ``name``. Without one, that is a fault."""
-        stated = PurePosixPath((name or label.name).replace('\\', '/'))
-        options = self._named_as(stated.name)
-        if len(options) > 1:
-            options = self._nearest(options, label, stated)
-        if len(options) == 1:
-            return options[0]
-        cause = 'a label fits several images' if options else 'a label has no image'
-        place = label if name is None else f'{label} ({name})'
-        self.findings.fault(place, cause, 'Give each label one image of its name, or remove it')
-        return None
+    def images_of(self, labels: Sequence[Label]) -> dict[Label, list[Path]]:
+        """Each label's image, and any identical copies of that. Labels with none are counted, and are not in it."""
+        images_named, labels_named = self._chosen_images, self._chosen_labels
+        pairings = (
+            self._paired_by_name(labels, labels_named.names, images_named.names),
+            self._paired_by_name(labels, labels_named.varying_names(), images_named.varying_names()),
+            self._pairing.images_of(labels),
+        )
+        found = max(pairings, key=lambda pairing: sum(map(bool, pairing.values())))
+        paired = {}
+        for label in labels:
+            images = found.get(label)
+            if not images:
+                self.note_no_image(label)
+            elif images[1:] and len({digest_of(image.read_bytes()) for image in images}) > 1:
+                self._refuse_several(label, images)
+            else:
+                paired[label] = images
+        return paired
 
-    def _under(self, labels: Path) -> list[Path]:
-        """The path may start in the folder, or where the user stands."""
-        for place in (self.root / labels, labels.expanduser().resolve()):
-            place = Path(os.path.normpath(place))
-            if found := [path for path in self.all_files if path.parts[: len(place.parts)] == place.parts]:
-                return found
-        raise ExpandError(f'--labels {labels}: {self.root} has no such file, and no such folder with files')
+    def note_no_image(self, label: Label) -> None:
+        self.leave_out(label.file, Reason.NO_IMAGE)  # It counts only if no other entry of the file is used.
+        if label.subset:
+            self.findings.note(At(label.file, str(label.stated)), 'entries with no image are left out')
 
-    def _only_pictures(self) -> bool:
-        return all(path.suffix.lower() in MASK_ENDINGS for path in self.label_files)
+    def _refuse_several(self, label: Label, images: Sequence[Path]) -> None:
+        first, second = images[:2]
+        pattern = f'**/*{first.suffix}' if first.parent == second.parent else '/'.join(self.folders(first)) or '*.*'
+        self._example = self._example or advice('--images', pattern)  # One serves for all such labels.
+        place = At(label.file, f'{self.name(first)} and {self.name(second)}', None if label.stated is None else first)
+        self.findings.fault(place, 'a label fits several images', f'Name the images, as with {self._example}')
 
-    def _take_images(self, pictures: Iterable[Path]) -> None:
-        self.images = [path for path in pictures if path.suffix.lower() in IMAGE_ENDINGS]
-        self._by_stem: dict[str, list[Path]] = collections.defaultdict(list)
-        self._by_bare_stem: dict[str, list[Path]] = collections.defaultdict(list)
-        self._by_place: dict[tuple[str, ...], list[Path]] = collections.defaultdict(list)
-        for image in self.images:
-            self._by_stem[same_name(image.stem)].append(image)
-            self._by_bare_stem[same_name(words.IMAGE_MARK.sub('', image.stem))].append(image)
-            self._by_place[_place(self.folders(image), image.stem)].append(image)
+    def _paired_by_name(
+        self, labels: Iterable[Label], label_names: Mapping[Path, Name], image_names: Mapping[Path, Name]
+    ) -> dict[Label, list[Path]]:
+        """Where the wildcards of ``--images`` and of ``--labels`` have matched the same text."""
+        named = [label for label in labels if label.file in label_names and not label.subset]
+        by_name = collections.defaultdict(list)
+        for image in self.images if named else ():
+            by_name[image_names.get(image)].append(image)
+        return {label: by_name[label_names[label.file]] for label in named}
 
-    def _is_mask(self, path: Path) -> bool:
-        """By the nearest folder that says either, unless a picture that is no JPEG says so in its own name."""
-        if words.MASK_MARK.search(path.stem) and path.suffix.lower() not in ('.jpg', '.jpeg'):
-            return True
-        for part in map(str.lower, reversed(self.folders(path))):
-            if words.IMAGE_FOLDER.search(part):
-                return 'mask' in part
-            if words.MASK_FOLDER.search(part):
-                return True
-        return False
+    def _is_in_view(self, path: Path) -> bool:
+        if path in self.selection.faulty:
+            self.leave_out(path, Reason.FAULTY, self.selection.faulty[path])
+            return False
+        is_chosen = path in self._chosen_images.files or path in self._chosen_labels.files
+        if not is_chosen and any(map(words.BY_PRODUCT.fullmatch, self.folders(path))):
+            self.leave_out(path, Reason.BY_PRODUCT)
+            return False
+        return True
 
-    def _named_as(self, name: str) -> list[Path]:
-        """``a.jpg`` for any of ``a.xml``, ``a.jpg.xml`` and ``a_mask.png``."""
-        stem = os.path.splitext(name)[0]
-        bare = same_name(words.MASK_MARK.sub('', stem))
-        for key in (same_name(stem), same_name(name), same_name(without_ending(stem)), bare):
-            if key in self._by_stem:
-                return self._by_stem[key]
-        return self._by_bare_stem.get(bare, [])
+    def _part_overlap(self) -> None:
+        """Of ``*.png`` and ``*_mask.png``, the narrower takes the pictures that fit both."""
+        images = self._chosen_images.files
+        labels = self._chosen_labels.files
+        both = {path for path in images & labels if path.suffix.lower() in PICTURE_ENDINGS}
+        wider = labels if len(labels) > len(images) else images
+        if images != labels:
+            wider -= both
 
-    def _nearest(self, options: list[Path], label: Path, stated: PurePosixPath) -> list[Path]:
-        """Those whose path is most like the label's. The look-up spares the ranking where many folders share names."""
-        options = self._by_place.get(_place((*self.folders(label), *stated.parts[:-1]), options[0].stem), options)
-        label_parts = (*self.folders(label), label.stem)
-        hints = {*label_parts, *stated.parts}
+    @staticmethod
+    def _among(choice: Choice, paths: list[Path]) -> list[Path]:
+        return [path for path in paths if path in choice.files] if choice.files else paths
 
-        def likeness(image: Path) -> tuple[int, bool, int, bool]:
-            folders = self.folders(image)
-            return (
-                shared_ending(folders, stated.parts[:-1]),
-                _splits_in(folders) == _splits_in(label_parts),
-                len(hints.intersection(folders)),
-                image.name == stated.name,
-            )
+    def _masks_among(self, pictures: list[Path]) -> set[Path]:
+        images = self._chosen_images
+        labels = self._chosen_labels
+        chosen = labels.files.intersection(pictures)
+        if chosen and (not labels.has_folder or (images.files and images.files != labels.files)):
+            return chosen
+        found = self._masks_by_signs(pictures)
+        if images.files and not images.has_folder:
+            found -= images.files
+        if chosen and found.isdisjoint(chosen) and chosen == labels.files:
+            return found | chosen
+        return found
 
-        ranks = {image: likeness(image) for image in options}
-        best = max(ranks.values())
-        return [image for image, rank in ranks.items() if rank == best]
+    def _masks_by_signs(self, pictures: list[Path]) -> set[Path]:
+        called = {path for path in pictures if mask_files.is_called_mask(path, self.folders(path))}
+        others = Pairing(self.root, (path for path in pictures if path not in called))
+        if any(others.namesakes(mask.name) for mask in called):  # Such names can mislead: `with_mask/1.jpg`.
+            return called
+        return mask_files.beside_their_images(pictures)
 
-
-def shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
-    """How many of two paths' last parts are alike."""
-    count = 0
-    for one, other in zip(reversed(first), reversed(second)):
-        if same_name(one) != same_name(other):
-            break
-        count += 1
-    return count
-
-
-def _place(folders: Sequence[str], stem: str) -> tuple[str, ...]:
-    """Alike for ``clip7/images/1.jpg`` and ``clip7/labels/1.txt``. Under no such folder, nothing is known."""
-    telling = [part for part in folders if not words.is_kind(part)]
-    return (*telling, same_name(stem)) if telling else (*folders, '', same_name(stem))
-
-
-def _splits_in(parts: Iterable[str]) -> set[str]:
-    return {named.split for part in parts if (named := words.split_named(part))}
+    def _explain_unchosen(self, masks: set[Path], images: list[Path]) -> None:
+        for path in {*masks, *images}.difference(self.masks, self.images):
+            self.leave_out(path, Reason.NOT_CHOSEN)
+        for path in set(self.files).difference(self.label_files):
+            if path.suffix.lower() not in PICTURE_ENDINGS and self.is_named_after_image(path):
+                self.leave_out(path, Reason.NOT_CHOSEN)

@@ -14,13 +14,16 @@ import numpy as np
 from PIL import Image
 
 from ..data import regions
-from ..data.record import Sample, Shape
+from ..data.findings import At
+from ..data.record import Sample, Shape, Size
 from .folder import Folder
+from .pairing import Label
 
 NO_AREA = ('point', 'points', 'line', 'linestrip')
 
 
 def read(folder: Folder, files: Sequence[Path]) -> Iterator[Sample]:
+    contents: dict[Label, tuple[Size, list[Shape]]] = {}
     for path in files:
         try:
             content = json.loads(path.read_bytes())
@@ -30,10 +33,11 @@ def read(folder: Folder, files: Sequence[Path]) -> Iterator[Sample]:
             name = None if folder.has_image_for(path) else str(content['imagePath'])
         except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             cause = f'no {error}' if isinstance(error, KeyError) else error
-            folder.findings.fault(f'{path} ({cause})', 'a LabelMe file cannot be read', 'Save it again from LabelMe')
+            folder.findings.fault(At(path, str(cause)), 'a LabelMe file cannot be read', 'Save it again from LabelMe')
             continue
-        if image := folder.image_for(path, name):
-            yield Sample(image, path, size, shapes)
+        contents[Label(path, name)] = size, shapes
+    for label, images in folder.images_of(list(contents)).items():
+        yield from (Sample(image, label.file, *contents[label]) for image in images)
 
 
 def _shapes(entries: Sequence[Mapping[str, Any]], path: Path, folder: Folder) -> list[Shape]:

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from ..data.record import Sample
 from .folder import Folder
+from .pairing import Label
+from .unused import Reason
 
 
 def read(folder: Folder, files: Sequence[Path]) -> Iterator[Sample]:
-    for path in _of_classes(files):
-        if image := folder.image_for(path):
-            yield Sample(image, path, is_mask=True)
+    of_classes = _of_classes(files)
+    for path in set(files).difference(of_classes):
+        folder.leave_out(path, Reason.OTHER_FORMAT)
+    for label, images in folder.images_of(list(map(Label, of_classes))).items():
+        yield from (Sample(image, label.file, is_mask=True) for image in images)
 
 
 def _of_classes(files: Sequence[Path]) -> Sequence[Path]:

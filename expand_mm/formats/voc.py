@@ -8,10 +8,11 @@ from pathlib import Path
 from ..data.record import Sample
 from ..data.voc import read_xml
 from .folder import Folder
+from .pairing import Label
 
 
 def read(folder: Folder, files: Sequence[Path]) -> Iterator[Sample]:
-    for path in files:
-        image = folder.image_for(path)
-        if image and (content := read_xml(path, folder.findings)):
-            yield Sample(image, path, *content)
+    for label, images in folder.images_of(list(map(Label, files))).items():
+        if content := read_xml(label.file, folder.findings):
+            size, shapes = content
+            yield from (Sample(image, label.file, size, shapes) for image in images)

@@ -67,8 +67,16 @@ def split_named(name: str) -> SplitName | None:
     return None if split is None else SplitName(split, tuple(rest))
 
 
+def splits_meant(name: str) -> tuple[str, ...]:
+    """As `split_named`, but ``trainval`` is both."""
+    named = split_named(name)
+    if named is None:
+        return ()
+    return ('train', 'val') if 'trainval' in words_in(name) else (named.split,)
+
+
 def original_name(stem: str) -> str:
-    """The name of the image that this one is a changed copy of, or else its own."""
+    """The name of the image that this one may be a changed copy of, or else its own."""
     while (shorter := COPY_MARK.sub('', stem)) not in (stem, ''):
         stem = shorter
     return stem

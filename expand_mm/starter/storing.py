@@ -15,25 +15,26 @@ from PIL import Image
 
 from ..data import manifest
 from ..data.record import Sample
-from ..formats.folder import Folder
 from ..support.errors import ExpandError
+from .folders.labelling import DECIMALS
 from .folders.reading import Understood
 
 MASKS = 'masks'
 PREVIEW = 'preview.jpg'
 WEIGHTS = 'start.pth'
+FILES = 'files.csv'
 SOME_MASKS = 32
 SOME_PIXELS = 50_000_000
 # What `init` puts in its folder. Anything else there is the user's.
-OURS = re.compile(rf'(train|val|test)\d*\.(txt|json)|{MASKS}|{PREVIEW}|{WEIGHTS}|{manifest.NAME}')
+OURS = re.compile(rf'(train|val|test)\d*\.(txt|json)|{MASKS}|{PREVIEW}|{WEIGHTS}|{FILES}|{manifest.NAME}')
 
 
 class Store:
     """Writes in ``draft``. Nothing reaches the real place until all is written."""
 
-    def __init__(self, draft: Path, folder: Folder) -> None:
+    def __init__(self, draft: Path, root: Path) -> None:
         self.draft = draft
-        self.folder = folder
+        self.root = root
 
     def keep_mask(self, sample: Sample, labels: np.ndarray) -> None:
         path = self._mask_path(sample)
@@ -58,15 +59,18 @@ class Store:
             if understood.task == 'boxes':
                 (self.draft / f'{split}.json').write_text(json.dumps(_coco(names, samples, understood.labels.classes)))
 
+    def keep_account(self, understood: Understood) -> None:
+        (self.draft / FILES).write_text(understood.account.table(), 'utf-8', newline='\n')
+
     def keep_manifest(self, understood: Understood, command: str, seed: int, earlier: Mapping[str, str]) -> None:
-        digests: dict[Path, str | None] = dict.fromkeys(understood.label_files)
+        digests: dict[Path, str | None] = dict.fromkeys(understood.account.used)
         digests.update((path, image.digest) for path, image in understood.facts.items())
-        read = {self.folder.name(path): manifest.signature(path, digest) for path, digest in digests.items()}
-        others = [self.folder.name(path) for path in self.folder.all_files if path not in digests]
+        read = {manifest.name_in(self.root, path): manifest.signature(path, digest) for path, digest in digests.items()}
+        others = [manifest.name_in(self.root, path) for path in understood.account.unused]
         sides = dict(earlier)
         for side, samples in understood.splits.items():
             sides.update((understood.facts[sample.image].digest, side) for sample in samples)
-        manifest.Manifest(str(self.folder.root), command, seed, read, others, sides).save(self.draft / manifest.NAME)
+        manifest.Manifest(str(self.root), command, seed, read, others, sides).save(self.draft / manifest.NAME)
 
     def publish(self, place: Path) -> None:
         """The manifest is replaced in one step, since it holds the split's memory."""
@@ -81,11 +85,11 @@ class Store:
                 new.replace(place / new.name)
 
     def _mask_path(self, sample: Sample) -> Path:
-        return self.draft / MASKS / f'{self.folder.name(sample.image)}.png'
+        return self.draft / MASKS / f'{manifest.name_in(self.root, sample.image)}.png'
 
     def _listed_name(self, sample: Sample) -> str:
         """The stock reader strips each line."""
-        name = self.folder.name(sample.image)
+        name = manifest.name_in(self.root, sample.image)
         if len(name.splitlines()) > 1 or '\\' in name or re.search('[\ud800-\udfff]', name):
             raise ExpandError(
                 f'{str(sample.image)!a} has a line break, a backslash or stray bytes in its name. Rename it'
@@ -108,15 +112,15 @@ def _coco(names: Sequence[str], samples: Sequence[Sample], classes: Sequence[str
         images.append({'id': number, 'file_name': name, 'width': sample.size[0], 'height': sample.size[1]})
         for shape in sample.shapes:
             left, top, right, bottom = shape.box
-            box = [round(side, 2) for side in (left, top, right - left, bottom - top)]
+            box = [round(side, DECIMALS) for side in (left, top, right - left, bottom - top)]
             boxes.append(
                 {
                     'id': len(boxes) + 1,
                     'image_id': number,
                     'category_id': category_of[shape.name],
                     'bbox': box,
-                    'area': round(box[2] * box[3], 2),
-                    'iscrowd': int(shape.crowd or shape.difficult),
+                    'area': round(box[2] * box[3], DECIMALS),
+                    'iscrowd': int(not shape.counts),
                 }
             )
     categories = [{'id': number, 'name': name} for name, number in category_of.items()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 
 import torch
 
@@ -11,7 +12,7 @@ from ..formats.known import FORMATS
 from ..images.masks import IGNORED
 from ..support.tables import format_table
 from .estimates import Estimates
-from .folders.reading import Understood, total_shown
+from .folders.reading import Understood
 from .mirroring import handed_classes
 from .recipe import Recipe
 from .sizes import Boxes
@@ -19,7 +20,7 @@ from .start import Start
 from .writing import NO_MIRRORING
 
 
-def describe(understood: Understood, recipe: Recipe, seed: int) -> list[str]:
+def describe(understood: Understood, recipe: Recipe, seed: int, files: Path) -> list[str]:
     lines = [f'Format: {FORMATS[understood.format].title}, read as {understood.task}']
     shapes = (shape for sample in understood.splits['train'] for shape in sample.shapes)
     if understood.task == 'boxes' and any(shape.region for shape in shapes):
@@ -33,6 +34,7 @@ def describe(understood: Understood, recipe: Recipe, seed: int) -> list[str]:
         *lines,
         f'Split: {origin}',
         *understood.summaries,
+        *_account(understood, files),
         '',
         _class_table(understood),
         '',
@@ -52,6 +54,18 @@ def describe_costs(recipe: Recipe, start: Start, estimates: Estimates) -> list[s
     place = 'the GPU, in mixed precision' if recipe.on_gpu else f'the CPU (threads: {torch.get_num_threads()})'
     minutes = math.ceil(estimates.training_seconds / 60)
     return [*lines, f'Training: {recipe.epochs} epochs, in about {minutes} min on {place}']
+
+
+def _account(understood: Understood, files: Path) -> list[str]:
+    account = understood.account
+    lines = []
+    if understood.task == 'boxes':
+        shapes = (shape for part in understood.splits.values() for sample in part for shape in sample.shapes)
+        if marked := sum(not shape.counts for shape in shapes):
+            lines.append(f'{marked:,} more boxes are marked as crowds or as difficult, and are not learned or scored')
+    total = len(account.used) + len(account.unused)
+    rest = f' The other {len(account.unused):,} are:' if account.unused else ''
+    return [*lines, f'Files: {len(account.used):,} of {total:,} are used; {files} lists each.{rest}', *account.totals()]
 
 
 def _size(recipe: Recipe) -> str:
@@ -78,7 +92,7 @@ def _augmentation(understood: Understood, recipe: Recipe) -> str:
 
 def _class_table(understood: Understood) -> str:
     labels = understood.labels
-    totals = {split: total_shown(samples, labels) for split, samples in understood.splits.items()}
+    totals = {split: labels.total(samples) for split, samples in understood.splits.items()}
     unit = 'pixels' if understood.task == 'masks' else 'boxes'
     rows = [['label', 'class', 'in the masks', *(f'{split} {unit}' for split in totals)]]
     for label, name in enumerate(labels.classes):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable
 
 _NO_MEMORY = re.compile(r"can't allocate memory|not enough memory|out of memory|std::bad_alloc", re.IGNORECASE)
@@ -28,6 +29,11 @@ def machine_fault(error: BaseException | None) -> str | None:
             return f'{error.filename}: {error.strerror}' if error.filename else error.strerror
         error = error.__cause__
     return None
+
+
+def advice(*words: object) -> str:
+    """Flags as a message offers them, ready to be pasted into a shell."""
+    return f'`{shlex.join(map(str, words))}`'
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

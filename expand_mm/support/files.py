@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 import time
 import uuid
@@ -16,6 +17,7 @@ from filelock import FileLock, Timeout
 from .errors import ExpandError
 
 PARTIAL = '.expand_mm_partial'
+DRAFT = '.expand_mm_'
 _claimed: set[Path] = set()
 
 
@@ -89,3 +91,14 @@ def claim(folder: Path) -> Iterator[None]:
             for left in folder.glob(f'.*{PARTIAL}'):
                 left.unlink()
         yield
+
+
+@contextlib.contextmanager
+def draft_in(parent: Path) -> Iterator[Path]:
+    """A hidden folder, for the length of the block. Those of killed processes go first; their locks are free."""
+    for left in parent.glob(DRAFT + '?' * 8):  # as `tempfile` names them
+        if left.is_dir() and not left.is_symlink():
+            with contextlib.suppress(ExpandError, OSError), claim(left):
+                shutil.rmtree(left)
+    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=parent) as draft, claim(Path(draft)):
+        yield Path(draft)

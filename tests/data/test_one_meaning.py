@@ -35,7 +35,7 @@ def test_check_training_and_init_read_a_mask_alike(pixels, value, tmp_path):
     assert inspect_masks([path], Findings())[path].usage[value].pixels == LABELS.sum()
     assert np.array_equal(MaskValues([0, value])(dict(gt_seg_map=None, seg_map_path=path))['gt_seg_map'], LABELS)
     meaning = MaskMeaning(['a', 'b'], {0: 0, value: 1}, by_colour=False)
-    assert np.array_equal(meaning.labels(Sample(path, path, (6, 4))), LABELS)
+    assert np.array_equal(meaning.labels(Sample(path, path, (6, 4)), Findings()), LABELS)
 
 
 def test_letter_case_counts_only_where_it_tells_classes_apart():

@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from folders import MASK, SIZE, coco, entries, first_mask, init, photo, put, voc_folder, xml
+from folders import MASK, SIZE, coco, coco_folder, entries, first_mask, init, photo, put, voc_folder, xml
 from PIL import Image
 from pycocotools import mask as rle
 
@@ -48,8 +48,19 @@ def cvat(root, shape):
 def outlined_coco(root, outline, **more):
     content = coco([photo(root / name).name for name in NAMES], ['dog'])
     for box in content['annotations']:
-        box.update(category_id=1, bbox=[16, 12, 32, 24], segmentation=outline, **more)
+        box.update(dict(category_id=1, bbox=[16, 12, 32, 24], segmentation=outline) | more)
     return put(root / 'labels.json', json.dumps(content)).parent
+
+
+def voc(root, text):
+    for name in NAMES:
+        put(photo(root / name).with_suffix('.xml'), text)
+    return root
+
+
+def table(root, titles, row):
+    rows = [row.format(photo(root / 'images' / name).name) for name in NAMES]
+    return put(root / 'boxes.csv', '\n'.join([titles, *rows])).parent
 
 
 def png_text(pixels):
@@ -76,8 +87,26 @@ OUTLINED = dict(
     coco_polygon=lambda root: outlined_coco(root, [np.ravel(CORNERS).tolist()]),
     coco_compressed=lambda root: outlined_coco(root, COMPRESSED),
     coco_runs=lambda root: outlined_coco(root, RUNS),
+    coco_from_cvats_brush=lambda root: outlined_coco(root, RUNS, iscrowd=1, attributes=dict(occluded=False)),
 )
+TURNED = '<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes></object>'
 BOXED = dict(
+    coco_turned_in_cvat=lambda root: outlined_coco(root, [], bbox=[20, 8, 24, 32], attributes=dict(rotation=90.0)),
+    voc_turned_in_cvat=lambda root: voc(root, xml('dog', (21, 9, 45, 41)).replace('</object>', TURNED)),
+    voc_with_a_placeholder=lambda root: voc(root, xml('dog', (17, 13, 49, 37)).replace('</size>', '</size><object/>')),
+    csv_of_tensorflow=lambda root: table(
+        root, 'filename,width,height,class,xmin,ymin,xmax,ymax', '{},64,48,dog,16,12,48,36'
+    ),
+    csv_of_makesense=lambda root: table(
+        root, 'label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name', 'dog,16,12,32,24,{}'
+    ),
+    csv_in_shares=lambda root: table(
+        root, 'ImageID,LabelName,Confidence,XMin,XMax,YMin,YMax', '{},dog,1,.25,.75,.25,.75'
+    ),
+    csv_with_the_boxs_size=lambda root: table(root, 'file,label,x1,y1,x2,y2,width,height', '{},dog,16,12,48,36,32,24'),
+    csv_as_saved=lambda root: table(
+        root, '\ufeffMy boxes;;\r\nClass;Image;X Min;Y Min;X Max;Y Max', '"dog"; {};16,0;12;48;36\r\n;;'
+    ),
     yolo=yolo,
     yolo_as_saved=lambda root: yolo(root, '\ufeff1.0\t0,5  5e-1 0.5 0.5 \r\n\r\n'),
     yolo_numbered=lambda root: yolo(root, names=('data.yaml', 'names:\n  1: dog\n  0: no')),
@@ -123,7 +152,10 @@ def test_difficult_boxes_are_ignored_and_crowds_get_cocos_metric(tmp_path):
     cfg, splits = init(root)
     assert sum(box['ignore_flag'] for each in entries(*splits) for box in each['instances']) == 1
     assert cfg.val_evaluator.type == 'VOCMetric'
-    assert init(outlined_coco(tmp_path / 'coco', RUNS, iscrowd=1))[0].val_evaluator.type == 'CocoMetric'
+    content = coco(NAMES)
+    content['annotations'].append(dict(content['annotations'][0], id=99, iscrowd=1))
+    put(coco_folder(tmp_path / 'coco') / 'annotations.json', json.dumps(content))
+    assert init(tmp_path / 'coco')[0].val_evaluator.type == 'CocoMetric'
 
 
 def test_two_coco_entries_of_one_image_are_joined_and_of_two_images_are_not(tmp_path):
@@ -135,7 +167,9 @@ def test_two_coco_entries_of_one_image_are_joined_and_of_two_images_are_not(tmp_
     put(tmp_path / 'data/a.json', json.dumps(content))
     assert [len(each['instances']) for each in entries(*init(tmp_path / 'data')[1])] == [2] * 8
     put(tmp_path / 'data/a.json', json.dumps(coco([f'{kind}/{name}' for kind in ('cats', 'dogs') for name in NAMES])))
-    with pytest.raises(SystemExit, match=r'fit only one image.*cats/0\.jpg and dogs/0\.jpg'):
+    assert [len(each['instances']) for each in entries(*init(tmp_path / 'data')[1])] == [1] * 8
+    put(tmp_path / 'data/a.json', json.dumps(coco([f'{kind}/{name}' for kind in ('cats', 'cows') for name in NAMES])))
+    with pytest.raises(SystemExit, match=r'fit only one image.*cats/0\.jpg and cows/0\.jpg'):
         init(tmp_path / 'data')
 
 
@@ -146,24 +180,27 @@ def foreign(name, content):
 @pytest.mark.parametrize(
     ('make', 'options', 'message'),
     [
-        (lambda root: yolo(root, '1 32 24 32 24'), [], r"numbers beyond 1: .*0\.txt \('1 32"),
+        (lambda root: yolo(root, '1 32 24 32 24'), [], r"numbers beyond 1, .*0\.txt \('1 32"),
         (lambda root: yolo(root, f'{YOLO_BOX} 0.93'), [], 'as a prediction has'),
         (lambda root: yolo(root, '2 .5 .5 .5 .5'), [], r'the class 2 has no name in .*data\.yaml'),
         (lambda root: put(yolo(root) / 'labels/3.txt', 'dog').parents[1], [], r'other things than numbers: .*3\.txt'),
-        (lambda root: put(yolo(root) / 'labels/9.txt', YOLO_BOX).parents[1], [], r'has no image: .*9\.txt'),
         (lambda root: put(yolo(root) / 'classes.txt', 'dog\ncat').parent, [], 'list other classes'),
         (yolo, ['--task', 'masks'], 'has only a box'),
-        (yolo, ['--format', 'voc'], 'no voc labels. Choose with --format yolo'),
+        (yolo, ['--format', 'voc'], 'no voc labels. Pass `--format yolo`'),
         (yolo, ['--task', 'masks', '--model', 'resnet'], 'does not fit --task masks'),
         (lambda root: labelme(root, dog('star', CORNERS)), [], r'0\.json \(a shape is a star'),
         (lambda root: labelme(root, dict(dog('polygon', CORNERS), label=None)), [], 'a shape has no label'),
         (lambda root: put(labelme(root, dog('polygon', CORNERS)) / '3.json', '').parent, [], r'be read: .*3\.json'),
         (lambda root: yolo(root, names=('data.yaml', 'names: [cat, ""]')), [], 'a class with no name'),
-        (lambda root: yolo(root, names=('labelmap.txt', 'cat:0,0,0\ndog:1;2;3')), [], "'dog:1;2;3' is not name:red"),
+        (lambda root: yolo(root, names=('labelmap.txt', 'cat:0,0,0\ndog:1;2;3')), [], "'dog:1;2;3', which is not name"),
         (lambda root: outlined_coco(root, dict(RUNS, counts=[5])), ['--task', 'masks'], 'do not add up'),
         (foreign('a.xml', '<annotations><track/></annotations>'), [], 'CVAT for video'),
         (foreign('a.json', '[{"annotations": [{"result": [{"from_name": "label"}]}]}]'), [], 'Label Studio'),
-        (foreign('a.csv', 'filename,class,xmin,ymin,xmax,ymax'), [], 'CSV box'),
+        (foreign('a.csv', 'filename,class,x,y,w,h'), [], 'CSV with unclear titles'),
+        (foreign('a.csv', '0.jpg,1,2,30,40,dog'), [], 'CSV without titles'),
+        (foreign('a.csv', 'file,x1,y1,x2,y2,score\n0.jpg,1,2,30,40,0.9'), [], 'as a prediction has'),
+        (foreign('0.txt', 'a dog on the left'), [], r'0\.txt is in no format'),
+        (foreign('7.txt', '466 441 493 470 3'), [], r'text files of pixels .*7\.txt'),
         (foreign('0.txt', 'Car 0.00 0 -1.58 587 173 614 200 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59'), [], 'KITTI'),
         (foreign('0.mat', ''), [], 'MATLAB'),
         (foreign('labels.zip', ''), [], 'Unpack it'),

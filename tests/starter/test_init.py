@@ -107,7 +107,6 @@ def test_mask_names_and_a_void_value(tmp_path):
 @pytest.mark.parametrize(
     ('spoil', 'options', 'message'),
     [
-        (lambda root: put(root / 'Annotations/9.xml', xml()), [], r'a label has no image: .*9\.xml'),
         (lambda root: put(root / 'Annotations/1.xml', '<annotation>'), [], r'cannot be read: .*1\.xml'),
         (lambda root: put(root / 'Annotations/1.xml', xml(size=(640, 480))), [], 'another size'),
         (
@@ -116,7 +115,11 @@ def test_mask_names_and_a_void_value(tmp_path):
             'slip',
         ),
         (lambda root: photo(root / 'JPEGImages/1.png'), [], 'fits several images'),
-        (lambda root: put(root / 'a.json', json.dumps(dict(images=[], categories=[]))), [], '--format voc or coco'),
+        (
+            lambda root: put(root / 'a.json', json.dumps(dict(images=[], categories=[]))),
+            [],
+            'voc` for .* `--format coco`',
+        ),
         (lambda root: [put(root / f'{split}.txt', '0') for split in ('train', 'val')], [], 'too few labelled images'),
         (lambda root: None, ['--model', 'unet'], 'VOC XML cannot give masks'),
         (lambda root: None, ['--size', '100x64'], 'multiples of 32'),

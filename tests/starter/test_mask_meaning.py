@@ -5,6 +5,7 @@ import pytest
 from folders import MASK, entries, first_mask, indexed, init, mask_folder, photo, put
 from PIL import Image, ImageDraw
 
+pytestmark = pytest.mark.usefixtures('no_preview')
 RED, GREEN, BLACK = (200, 0, 0), (0, 200, 0), (0, 0, 0)
 THREE = MASK.copy()
 THREE[:24, 44:60] = 2
@@ -143,7 +144,7 @@ def test_a_listed_class_that_never_appears_keeps_its_number(tmp_path):
 
 def test_two_sets_of_masks_and_masks_under_any_name(tmp_path):
     root = mask_folder(mask_folder(tmp_path / 'data'), masks='annotations', mask=THREE)
-    with pytest.raises(SystemExit, match=r'twice, in annotations and in masks\. Choose one with --labels'):
+    with pytest.raises(SystemExit, match=r'twice, in annotations and in masks\. Pass `--labels annotations`'):
         init(root)
     assert np.array_equal(first_mask(init(root, '--labels', 'annotations')[1]), THREE)
     other = mask_folder(tmp_path / 'other', masks='truths')
@@ -160,7 +161,7 @@ def test_two_sets_of_masks_and_masks_under_any_name(tmp_path):
         (lambda root: put(root / 'masks/0.png', MASK * 255), 'some masks mark the class as 1 and others as 255'),
         (lambda root: put(root / 'masks/0.png', MASK.T.copy()), r'another shape than its image: .*0\.png'),
         (lambda root: put(root / 'masks/0.png', 'text'), r'cannot be read.*0\.png'),
-        (lambda root: (root / 'masks/0.png').unlink() or put(root / 'masks/0.jpg', MASK), r'0\.jpg is a JPEG'),
+        (lambda root: (root / 'masks/0.png').unlink() or put(root / 'masks/0.jpg', MASK), r'is a JPEG.*0\.jpg'),
     ],
 )
 def test_masks_that_cannot_be_understood(spoil, message, tmp_path):

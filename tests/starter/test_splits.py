@@ -2,19 +2,15 @@
 
 import collections
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
-from folders import coco_folder, entries, init, paths, photo, put, voc_folder, xml
+from folders import account, coco_folder, entries, init, photo, put, sides, voc_folder, xml
 from PIL import Image, ImageOps
 
 from expand_mm.formats import words
 
-
-def sides(root, *options):
-    """Each split's images, by their paths in the folder."""
-    return [{Path(path).relative_to(root).as_posix() for path in paths(split)} for split in init(root, *options)[1]]
+pytestmark = pytest.mark.usefixtures('no_preview')
 
 
 def top_folders(root, *options):
@@ -157,7 +153,7 @@ def test_a_class_folder_is_no_split(classes, tmp_path):
 )
 def test_an_unclear_folder_needs_a_flag(names, tmp_path):
     root = with_folders(tmp_path / 'data', *names)
-    with pytest.raises(SystemExit, match=f"'{names[1]}' .* --train, --val or --test, or pass --draw-split"):
+    with pytest.raises(SystemExit, match=f"'{names[1]}' .* `--test {names[1]}`, or pass `--draw-split`"):
         init(root)
     assert top_folders(root, '--test', names[1]) == [{names[0]}, {names[0]}, {names[1]}]
     for options in (['--draw-split'], ['--train', names[1]]):
@@ -182,11 +178,11 @@ def test_a_line_that_fits_two_images_is_refused(tmp_path):
         init(tmp_path / 'data')
 
 
-def test_an_image_that_its_owner_holds_out_never_trains_under_another_name(tmp_path, capsys):
+def test_an_image_that_its_owner_holds_out_never_trains_under_another_name(tmp_path):
     root = with_folders(tmp_path / 'data', 'train', 'val')
     put(put(root / 'train/twin.jpg', (root / 'val/2.jpg').read_bytes()).with_suffix('.xml'), xml())
     assert sides(root)[0] == {f'train/{index}.jpg' for index in range(4)}
-    assert 'copies of held-out ones are left out: train/twin.jpg (as val/2.jpg)' in capsys.readouterr().out
+    assert account(root)['train/twin.jpg'].endswith('the same file as one in another split (val/2.jpg)')
 
 
 def test_where_val_holds_a_copy_of_every_training_image_val_yields(tmp_path):

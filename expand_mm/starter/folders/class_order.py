@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.paths import same_name
+from ...data.class_names import key_for
 from ...images.masks import IGNORED
 from ...support.errors import ExpandError
 
@@ -16,13 +16,14 @@ NAMED = 5
 
 def known_first(found: Sequence[str], known: Sequence[str]) -> list[str]:
     """The known classes in their order, spelt as the folder spells them, and then the new ones."""
-    spelling = {same_name(name): name for name in found}
-    if known and spelling.keys().isdisjoint(map(same_name, known)):
+    key = key_for(found, known)
+    spelling = {key(name): name for name in found}
+    if known and spelling.keys().isdisjoint(map(key, known)):
         raise ExpandError(
             f"none of the earlier model's classes, {list(known[:NAMED])}, is among the folder's, "
             f'{list(found[:NAMED])}. Name them with --classes, or leave --from out'
         )
-    old = [spelling.get(same_name(name), name) for name in known]
+    old = [spelling.get(key(name), name) for name in known]
     return old + [name for name in found if name not in old]
 
 

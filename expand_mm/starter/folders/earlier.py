@@ -12,7 +12,7 @@ from ...data.findings import Findings
 from ...data.image_facts import ImageFacts
 from ...data.paths import read_list
 from ...formats.folder import Folder
-from .split_lists import Images
+from .listed_images import Images
 from .splitting import SPLITS
 
 

@@ -14,19 +14,20 @@ from PIL import Image
 
 from ...data.findings import Findings
 from ...data.mask_facts import MaskFacts, Usage, inspect_masks
-from ...data.paths import same_name
 from ...data.record import Sample
 from ...data.validation import validate_mask_shape
 from ...formats.class_files import ClassList
 from ...images.masks import IGNORED, Value, code_of, codes_in, labels_of
-from ...support.errors import ExpandError
+from ...support.errors import ExpandError, advice
 from . import blends
+from .mask_names import BACKGROUND, are_labels, name_values
 
-INSTANCE_CLASSES = ('background', 'object')
+INSTANCE_CLASSES = (BACKGROUND, 'object')
 # Masks that count 1, 2, 3 and so on without a gap, in this share of the images, may number objects.
 COUNTING_SHARE = 0.9
 # With more values than this, of which most appear in one image alone, each object has a value of its own.
 MANY_VALUES = 20
+AS_INSTANCES = advice('--mask-values', 'instances')
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,16 @@ class MaskMeaning:
     by_colour: bool  # whether a palette's colours count, and not its indices
     is_blended: bool = False
     rest: int = IGNORED  # the label of any other value
+    is_from_list: bool = False  # whether the folder's own list has given the names
 
-    def labels(self, sample: Sample) -> np.ndarray:
+    def labels(self, sample: Sample, findings: Findings) -> np.ndarray:
         """The sample's mask as labels, at its image's size."""
         with Image.open(sample.source) as image:
             codes = codes_in(image, self.by_colour)
         if self.is_blended and blends.has_other_class(codes, list(self.label_of)):
-            raise ExpandError(
-                f'{sample.source} has smoothed edges, and colours that are no blend of {list(self.label_of)}. '
-                'List each class with its colour in a labelmap.txt, or export the masks as PNG with hard edges'
-            )
+            cause = f'a mask has smoothed edges, and colours that are no blend of {list(self.label_of)}'
+            remedy = 'List each class with its colour in a labelmap.txt, or export the masks as PNG with hard edges'
+            findings.fault(sample.source, cause, remedy)
         if self.is_blended:
             places = blends.nearest_values(codes, list(self.label_of))
             labels = np.array(list(self.label_of.values()), np.uint8)[places]
@@ -80,19 +81,18 @@ def interpret(
     values = list(usage)
     is_blended = options.values_are != 'instances' and blends.are_blended(facts.values(), usage)
     if is_blended:
-        values = _unblended(usage, listed, options, facts)
+        values = _unblended(usage, listed, options, facts, findings)
     elif _are_instances(facts.values(), listed, options):
         return _as_one_class(values, options, by_colour)
     elif not all(mask.is_complete for mask in facts.values()):
-        raise ExpandError('a mask has over 256 values. If those number objects, pass --mask-values instances')
-    name_of, ignored = _name_values(sorted(values, key=code_of), facts.values(), listed, options)
-    classes = list(dict.fromkeys(name_of.values()))
-    if not 2 <= len(classes) < IGNORED:
-        raise ExpandError(f'the masks hold {len(classes)} classes, and there can be 2 to 254')
-    label_of = {value: classes.index(name) for value, name in name_of.items()} | dict.fromkeys(ignored, IGNORED)
-    return MaskMeaning(
-        classes, {value: label_of[value] for value in label_of if value in values}, by_colour, is_blended
-    )
+        raise ExpandError(f'a mask has over 256 values. If those number objects, pass {AS_INSTANCES}')
+    ignored = _ignored_values(values, facts.values(), listed, options)
+    of_classes = sorted((value for value in values if value not in ignored), key=code_of)
+    names = name_values(of_classes, ignored, listed, options.names)
+    if not 2 <= len(names.classes) < IGNORED:
+        raise ExpandError(f'the masks hold {len(names.classes)} classes, and there can be 2 to 254')
+    label_of = {value: names.label_of(value) for value in values}
+    return MaskMeaning(names.classes, label_of, by_colour, is_blended, is_from_list=names.is_from_list)
 
 
 def _needs_colours(masks: Collection[MaskFacts], listed: ClassList | None, options: MaskOptions) -> bool:
@@ -110,11 +110,17 @@ def _needs_colours(masks: Collection[MaskFacts], listed: ClassList | None, optio
 
 
 def _unblended(
-    usage: dict[Value, Usage], listed: ClassList | None, options: MaskOptions, facts: Mapping[Path, MaskFacts]
+    usage: dict[Value, Usage],
+    listed: ClassList | None,
+    options: MaskOptions,
+    facts: Mapping[Path, MaskFacts],
+    findings: Findings,
 ) -> list[Value]:
     if not blends.has_contrast(usage):
-        lossy = next(path for path, mask in facts.items() if mask.is_lossy)
-        raise ExpandError(f'{lossy} is a JPEG, whose noise has drowned its small label numbers. Export masks as PNG')
+        for path, mask in facts.items():
+            if mask.is_lossy:
+                findings.fault(path, 'a mask is a JPEG, whose noise has drowned its small numbers', 'Export it as PNG')
+        findings.raise_faults()
     if listed and listed.values and blends.has_contrast(listed.values):
         return list(dict.fromkeys([*listed.values, *options.ignore]))
     is_lossy = any(mask.is_lossy for mask in facts.values())
@@ -139,8 +145,8 @@ def _are_instances(masks: Collection[MaskFacts], listed: ClassList | None, optio
     if len(options.names or ()) == len(INSTANCE_CLASSES):
         return True
     raise ExpandError(
-        f"the masks' {len(appearances)} values look like the numbers of single objects. Pass --mask-values instances "
-        'to make them one class, or --mask-values classes if each is a class'
+        f"the masks' {len(appearances)} values look like the numbers of single objects. Pass {AS_INSTANCES} "
+        f'to make them one class, or {advice("--mask-values", "classes")} if each is a class'
     )
 
 
@@ -157,52 +163,19 @@ def _as_one_class(values: Sequence[Value], options: MaskOptions, by_colour: bool
 def _is_void(values: Collection[Value]) -> bool:
     """Labels count up from about zero, and leave 255 for pixels to ignore. Greys such as 0, 128 and 255 do not."""
     others = [value for value in values if value != IGNORED]
-    return IGNORED in values and IGNORED - 1 not in values and _are_labels(others)
+    return IGNORED in values and IGNORED - 1 not in values and are_labels(others)
 
 
-def _are_labels(values: Collection[Value]) -> bool:
-    return len(values) > 1 and max(map(code_of, values)) < max(2 * len(values) + 8, blends.LEAST_CONTRAST)
-
-
-def _name_values(
-    values: list[Value], masks: Collection[MaskFacts], listed: ClassList | None, options: MaskOptions
-) -> tuple[dict[Value, str], list[Value]]:
-    """Each class's value with its name, in the order of the labels, and the values of no class."""
-    ignored = list(options.ignore)
-    values = [value for value in values if value not in ignored]
-    stated = dict(zip(listed.values, listed.names)) if listed and listed.values and not options.names else {}
-    if _is_void(values) and IGNORED not in stated:
-        values.remove(IGNORED)
-        ignored.append(IGNORED)
-        if values == [0, 1] and not any({1, IGNORED} <= mask.usage.keys() for mask in masks):
-            raise ExpandError('some masks mark the class as 1 and others as 255. Save all alike, or pass --ignore 255')
-    names = options.names or (listed.names if listed else None)
-    if names is None:
-        return {value: _plain_name(value) for value in values}, ignored
-
-    if stated and stated.keys() >= set(values):
-        name_of = stated
-    elif (options.names or not _are_labels(values)) and not stated and len(names) == len(values):
-        name_of = dict(zip(values, names))
-    elif _are_labels(values) and code_of(values[-1]) < len(names):  # Some classes may never appear.
-        name_of = dict(enumerate(names))
-    elif not stated and len(names) == len(values):
-        name_of = dict(zip(values, names))
-    elif not stated and len(names) == len(values) - 1 and _lacks_background(names, values):
-        name_of = dict(zip(values, [INSTANCE_CLASSES[0], *names]))
-    else:
-        source = '--classes' if options.names or not listed else listed.path
+def _ignored_values(
+    values: Sequence[Value], masks: Collection[MaskFacts], listed: ClassList | None, options: MaskOptions
+) -> list[Value]:
+    others = {value for value in values if value not in options.ignore}
+    is_listed = listed is not None and IGNORED in (listed.values or ())
+    if is_listed or not _is_void(others):
+        return list(options.ignore)
+    if others == {0, 1, IGNORED} and not any({1, IGNORED} <= mask.usage.keys() for mask in masks):
         raise ExpandError(
-            f'the {len(names)} class names of {source} do not fit the {len(values)} mask values {values[:30]}. '
-            'Give a name for each with --classes, and values of no class with --ignore'
+            'some masks mark the class as 1 and others as 255. Save all alike, or pass '
+            f'{advice("--ignore", IGNORED)} if 255 is no class'
         )
-    return {value: name for value, name in name_of.items() if value not in ignored}, ignored
-
-
-def _lacks_background(names: Sequence[str], values: Sequence[Value]) -> bool:
-    """One name for a mask of 0 and one other value can only be the object's."""
-    return len(names) == 1 and values[0] == 0 and 'background' not in same_name(names[0])
-
-
-def _plain_name(value: Value) -> str:
-    return 'class_' + '_'.join(map(str, np.ravel(value)))
+    return [*options.ignore, IGNORED]

@@ -1,133 +1,196 @@
-"""Splits that files state: lists such as ``train.txt``, and YAML files such as YOLO's ``data.yaml``."""
+"""What files say of the split: lists such as ``train.txt``, tables, JSON files, and YAML files such as YOLO's."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from ...data.paths import IMAGE_ENDINGS, read_list, same_name, without_ending
-from ...data.record import Sample
-from ...formats import words
+from ...data.findings import Findings
+from ...data.paths import read_lines
+from ...formats import tables, words
 from ...formats.class_files import is_yaml, read_yaml
-from ...formats.folder import Folder, shared_ending
+from ...formats.csv_boxes import SPLIT_TITLES
+from ...formats.folder import Folder
+from ...formats.pairing import shared_ending
+from .listed_images import Images
+
+PLAIN_ENDINGS = ('.txt', '.lst', '.list')
+ENDINGS = (*PLAIN_ENDINGS, *tables.ENDINGS, '.json', '.yaml', '.yml')
+BOTH = 'trainval'
+HELD_OUT = ('val', 'test')
+Members = dict[str, set[Path]]
+_SPLIT_WORD = re.compile('|'.join(sorted(words.SPLIT_WORDS, key=len, reverse=True)))
 
 
-class Images:
-    """Finds images by the ends of their paths, as lists name them."""
+@dataclass
+class Statement:
+    """What one file says."""
 
-    def __init__(self, images: Iterable[Path], folder: Folder) -> None:
-        self.folder = folder
-        self.by_ending: dict[tuple[str, ...], set[Path]] = collections.defaultdict(set)
-        self.by_folder: dict[tuple[str, ...], list[Path]] = collections.defaultdict(list)
-        for image in images:
-            folders = tuple(map(same_name, folder.folders(image)))
-            self.by_folder[folders].append(image)
-            bare = words.IMAGE_MARK.sub('', image.stem)
-            for stem in {image.stem, image.name, bare, bare.lstrip('0') if bare.isdecimal() else bare}:
-                for start in range(len(folders) + 1):
-                    ending = (*folders[start:], same_name(stem))
-                    self.by_ending[ending].add(image)
+    path: Path
+    is_whole: bool = False  # whether the file names its splits within, and not by its own name
+    members: Members = field(default_factory=dict)  # by split, or under `BOTH`. They may be unlabelled
+    missing: list[str] = field(default_factory=list)  # the lines that name no image
+    unclear: list[tuple[str, set[Path]]] = field(default_factory=list)  # those that fit several
+    lists: dict[Path, str] = field(default_factory=dict)  # those that it refers to, each with its split
 
-    def named(self, line: str) -> set[Path]:
-        """Those that match the most of a line's path. The line may go on with a mask's path, or with a flag."""
-        for name in (line, without_ending(line), line.split()[0], without_ending(line.split()[0])):
-            parts = tuple(map(same_name, PurePosixPath(name).parts))
-            for start in range(len(parts)):
-                if found := self.by_ending.get(parts[start:]):
-                    exact = {image for image in found if same_name(image.stem) == same_name(without_ending(parts[-1]))}
-                    return exact or found
-        return set()
+    @property
+    def is_bare(self) -> bool:
+        """Whether its name says only which split it lists, as ``train.txt`` does and ``train_small.txt`` does not."""
+        named = words.split_named(self.path.stem)
+        return named is not None and not named.rest
 
-    def under(self, place: str) -> list[Path]:
-        """Those in the folder that ``place`` names, which may have had other folders above it."""
-        wanted = tuple(same_name(part) for part in PurePosixPath(place.replace('\\', '/')).parts if part != '..')
-        found = []
-        for folders, images in self.by_folder.items():
-            starts = (folders[:depth] for depth in range(1, len(folders) + 1))
-            if wanted and any(shared_ending(start, wanted) >= min(len(wanted), max(len(start), 2)) for start in starts):
-                found += images
-        return found
+    @property
+    def family(self) -> tuple[Path, str]:
+        """Alike for ``train2.txt`` and ``test2.txt``."""
+        return self.path.parent, _SPLIT_WORD.sub('', self.path.name.lower())
 
-
-def listed_sides(samples: Sequence[Sample], folder: Folder, has_split_folders: bool) -> dict[Path, set[str]]:
-    """The splits that files put each image in. Empty if no file holds any image out."""
-    images = Images({sample.image for sample in samples}, folder)
-    members = _from_yaml(images, folder)
-    if not members.keys() - {'train'} and not has_split_folders:
-        members = _from_lists(images, folder, samples[0].is_mask)
-    # Tools ask for a val split, so people name their training images twice.
-    for side, other in (('test', 'val'), ('val', 'train'), ('test', 'train')):
-        if side in members and members[side] == members.get(other):
-            del members[side]
-    if not members or (members.keys() == {'train'} and has_split_folders):
-        return {}
-    held_out = members.get('val', set()) | members.get('test', set())
-    members.setdefault('train', {sample.image for sample in samples} - held_out)
-    sides = collections.defaultdict(set)
-    for side, own in members.items():
-        for image in own:
-            sides[image].add(side)
-    return sides
+    def add(self, side: str, lines: Iterable[str], images: Images) -> None:
+        own = self.members.setdefault(side, set())
+        for line in filter(str.strip, lines):
+            found = images.named(line)
+            if len(found) > 1:  # A list in a subfolder speaks of that folder's images.
+                nearness = {image: shared_ending(image.parts[::-1], self.path.parts[::-1]) for image in found}
+                nearest = max(nearness.values())
+                found = {image for image in found if nearness[image] == nearest}
+            if len(found) > 1:
+                self.unclear.append((line, found))
+            elif not found and not line.startswith('#'):
+                self.missing.append(line)
+            own.update(found)
 
 
-def _from_yaml(images: Images, folder: Folder) -> dict[str, set[Path]]:
-    members: dict[str, set[Path]] = collections.defaultdict(set)
+def statements_in(folder: Folder, images: Images, labels: Collection[Path]) -> list[Statement]:
+    """Of every file that looks as if it stated a split. ``labels`` are known not to."""
+    found = []
     for path in folder.files:
-        content = read_yaml(path, folder) if is_yaml(path, folder) else {}
-        for key in content.keys() & words.SPLIT_WORDS.keys():
-            entries = content[key] if isinstance(content[key], list) else [content[key]]
-            found = {image for entry in entries for image in _resolve(entry, path, images)}
-            if found:
-                members[words.SPLIT_WORDS[key]] |= found
-                folder.consulted.add(path)
-    return dict(members)
+        if path.suffix.lower() in ENDINGS and path not in labels and not folder.is_named_after_image(path):
+            statement = read_statement(path, _side_by_name(path), images)
+            named = sum(map(len, statement.members.values()))
+            is_plain_list = statement.is_bare and path.suffix.lower() in PLAIN_ENDINGS
+            if is_plain_list or (
+                named and (statement.is_whole or statement.is_bare or named >= len(statement.missing))
+            ):
+                found.append(statement)
+    referred = {path for statement in found for path in statement.lists}
+    return [statement for statement in found if statement.path not in referred]
 
 
-def _resolve(entry: object, source: Path, images: Images) -> Iterable[Path]:
-    """An entry is a list's path, a folder, or an image. One that is none of them is from another machine."""
-    if not isinstance(entry, str) or not entry.strip():
-        return ()
-    if not entry.lower().endswith('.txt'):
-        return images.under(entry) or images.named(entry)
-    parts = PurePosixPath(entry.replace('\\', '/')).parts
-    nearness = {path: shared_ending(path.parts, parts) for path in images.folder.files if path.suffix == '.txt'}
-    nearest = max(nearness, key=nearness.__getitem__, default=source)
-    return _read(nearest, images) if nearness.get(nearest) else ()
-
-
-def _from_lists(images: Images, folder: Folder, has_masks: bool) -> dict[str, set[Path]]:
-    lists = [path for path in folder.files if _is_list(path, folder)]
-    usual = 'segmentation' if has_masks else 'main'  # VOC has lists for each of its tasks.
-    lists = [path for path in lists if path.parent.name.lower() == usual] or lists
-    members: dict[str, set[Path]] = collections.defaultdict(set)
-    of_both: set[Path] = set()
-    for path in lists:
-        named = words.split_named(path.stem)
-        assert named is not None
-        own = of_both if 'trainval' in words.words_in(path.stem) else members[named.split]
-        own.update(_read(path, images))
-    if of_both:
-        members['train'] |= of_both - members['val']
-    return {side: own for side, own in members.items() if own}
-
-
-def _is_list(path: Path, folder: Folder) -> bool:
-    named = words.split_named(path.stem) if path.suffix.lower() == '.txt' else None
-    return named is not None and not named.rest and not folder.has_image_for(path)
-
-
-def _read(path: Path, images: Images) -> Iterator[Path]:
+def read_statement(path: Path, side: str | None, images: Images) -> Statement:
+    """``side`` is the split of a file that names none within. With None, such a file says nothing."""
     folder = images.folder
-    folder.consulted.add(path)
-    for line in read_list(path, folder.findings, keep_endings=True):
-        found = images.named(line)
-        if len(found) > 1:  # A list in a subfolder speaks of that folder's images.
-            nearness = {image: shared_ending(image.parts[::-1], path.parts[::-1]) for image in found}
-            found = {image for image in found if nearness[image] == max(nearness.values())}
-        if len(found) == 1:
-            yield from found
-        elif found:
-            folder.findings.fault(f'{path} ({line})', 'a line of a split list fits several images', 'Add its folder')
-        elif not line.startswith('#') and not folder.has_image_for(Path(without_ending(line) + IMAGE_ENDINGS[0])):
-            folder.findings.fault(f'{path} ({line})', 'a split list names no image of the folder', 'Remove the line')
+    ending = path.suffix.lower()
+    if is_yaml(path, folder):
+        return _from_mapping(path, read_yaml(path, folder), images)
+    if ending == '.json':
+        return _from_json(path, side, images)
+    statement = Statement(path)
+    if side is None and ending not in tables.ENDINGS:
+        return statement
+    # A table that no name marks as a list may be anything, so its faults are none of ours.
+    lines = read_lines(path, 'a split list', folder.findings if side else Findings())
+    table = tables.read_table(lines, _file_column) if ending in tables.ENDINGS else None
+    if table:
+        _add_table(statement, table, side, images)
+    elif side and (ending not in tables.ENDINGS or statement.is_bare or all(map(_starts_with_file, lines[1:]))):
+        statement.add(side, lines, images)
+    return statement
+
+
+def without_repeats(members: Members) -> Members:
+    """Tools ask for a val split, so people name their training images twice."""
+    kept = {side: own for side, own in members.items() if own}
+    for side, other in (('test', 'val'), ('val', 'train'), ('test', 'train')):
+        if side in kept and kept[side] == kept.get(other):
+            del kept[side]
+    return kept
+
+
+def _side_of(name: str) -> str | None:
+    splits = words.splits_meant(name)
+    return BOTH if splits[1:] else next(iter(splits), None)
+
+
+def _side_by_name(path: Path) -> str | None:
+    """By its folder, if it is called as ``test/list.txt`` is."""
+    return _side_of(path.stem) or (_side_of(path.parent.name) if words.is_kind(path.stem) else None)
+
+
+def _file_column(titles: tables.Titles) -> list[int]:
+    column = titles.find((*tables.FILE_TITLES, 'name', 'id'))
+    return [] if column is None else [column]
+
+
+def _starts_with_file(line: str) -> bool:
+    """A log's rows start with numbers, which may be images' names too."""
+    return bool(re.match(r'[^,;\t]+\.[A-Za-z]{3,4}\b', line))
+
+
+def _add_table(statement: Statement, table: tables.Table, side: str | None, images: Images) -> None:
+    (file,) = _file_column(table.titles)
+    split = table.titles.find(SPLIT_TITLES)
+    statement.is_whole = split is not None
+    lines = collections.defaultdict(list)
+    for row in table.rows:
+        lines[side if split is None else _side_of(row[split])].append(row[file])
+    for own_side, own in lines.items():
+        if own_side:
+            statement.add(own_side, dict.fromkeys(own), images)
+
+
+def _from_json(path: Path, side: str | None, images: Images) -> Statement:
+    statement = Statement(path)
+    content = path.read_bytes()
+    if side is None and not re.search(rb'"(train|val|valid|validation|test)"\s*:\s*\[', content):
+        return statement
+    try:
+        data = json.loads(content)
+    except ValueError:
+        return statement  # It is some other program's.
+    if isinstance(data, dict) and data.keys() & words.SPLIT_WORDS.keys():
+        return _from_mapping(path, data, images)
+    entries = data.get('images') if isinstance(data, dict) else data  # COCO's, or a bare list
+    if side and isinstance(entries, list):
+        names = (entry.get('file_name', '') if isinstance(entry, dict) else entry for entry in entries)
+        statement.add(side, map(str, names), images)
+    return statement
+
+
+def _from_mapping(path: Path, content: Mapping[str, object], images: Images) -> Statement:
+    """Each split's entries are lists' paths, folders or images."""
+    statement = Statement(path, is_whole=True)
+    for key, value in content.items():
+        side = _side_of(key) if key.lower() in words.SPLIT_WORDS else None
+        for entry in (value if isinstance(value, list) else [value]) if side else ():
+            assert side is not None
+            if isinstance(entry, (str, int)) and str(entry).strip():
+                _add_entry(statement, side, str(entry), isinstance(value, list), images)
+    statement.members = without_repeats(statement.members)
+    return statement
+
+
+def _add_entry(statement: Statement, side: str, entry: str, is_listed: bool, images: Images) -> None:
+    folder = images.folder
+    if entry.lower().endswith(PLAIN_ENDINGS):
+        if path := _list_called(entry, statement.path, folder):
+            statement.lists[path] = side
+            statement.add(side, read_lines(path, 'a split list', folder.findings), images)
+    elif is_listed and images.named(entry):
+        statement.add(side, [entry], images)
+    elif found := images.under(entry, statement.path.parent):
+        statement.members.setdefault(side, set()).update(found)
+    elif is_listed:
+        statement.missing.append(entry)
+
+
+def _list_called(entry: str, source: Path, folder: Folder) -> Path | None:
+    parts = PurePosixPath(entry.replace('\\', '/')).parts
+    fits = {
+        path: (shared_ending(path.parts, parts), path.is_relative_to(source.parent))
+        for path in folder.files
+        if path.name.lower() == parts[-1].lower()
+    }
+    return max(fits, key=fits.__getitem__, default=None)

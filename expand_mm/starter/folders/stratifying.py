@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 HELD_OUT = 0.15
 # Every image counts as this class, so that the splits get their share of the images too.
@@ -15,7 +16,7 @@ EVERY_IMAGE = object()
 class Group:
     """Images that must stay on one side."""
 
-    members: list[int]
+    members: list[Path]
     lot: bytes  # its place in the draw, which depends on no other group
     counts: collections.Counter[Hashable]  # how many of its images show each class
     side: str | None = None
@@ -38,11 +39,24 @@ def draw(groups: Sequence[Group], sides: Sequence[str]) -> None:
             _fill(side, name, holders[name][::-1] if side == 'test' else holders[name])
         for group in holders[name]:
             group.side = group.side or 'train'
-    for side in sides:  # In a tiny set, every group may be the only one with some class.
-        training = [group for group in groups if group.side == 'train']
-        movable = [group for group in new if group.side == 'train']
-        if movable and len(training) > 1 and not any(group.side == side for group in groups):
-            min(movable, key=lambda group: (len(group.members), len(group.counts), group.lot)).side = side
+    for side in sides:
+        if not any(group.side == side for group in groups):
+            _give_one(side, new, [group for group in groups if group.side == 'train'])
+
+
+def _give_one(side: str, new: Sequence[Group], training: Sequence[Group]) -> None:
+    """In a tiny set, every group may be the only one with some class. Val needs one all the same, and test does not."""
+    holders = collections.Counter(name for group in training for name in group.counts)
+
+    def cost(group: Group) -> tuple[int, int, int, bytes]:
+        return lost_with(group), len(group.members), len(group.counts), group.lot
+
+    def lost_with(group: Group) -> int:
+        return sum(holders[name] == 1 for name in group.counts)
+
+    cheapest = min((group for group in new if group.side == 'train'), key=cost, default=None)
+    if cheapest and len(training) > 1 and (side == 'val' or not lost_with(cheapest)):
+        cheapest.side = side
 
 
 def _fill(side: str, name: Hashable, holders: list[Group]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...plugin.metrics.class_scores import without_prefix
 from ...support.configs import type_name
-from ...support.tables import format_table
+from ...support.tables import as_text, format_table
 from .advice import next_step
 from .metrics import HEADLINES, direction
 from .rows import ENOUGH_PAIRS, Difference, Row, arms_of, best_plain, difference_of, learned_nothing, values_of
@@ -80,19 +80,14 @@ def _times(rows: Sequence[Row]) -> list[str]:
 def rows_text(rows: Sequence[Row], metrics: Sequence[str], split: str) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator='\n')
-    names = [_as_text(without_prefix(metric)) for metric in metrics]
+    names = [as_text(without_prefix(metric)) for metric in metrics]
     writer.writerow(['variant', 'lr', 'corrupt', 'seed', 'split', 'status', 'seconds', *names])
     for row in rows:
         numbers = [row.seconds, *(row.scores.get(metric) for metric in metrics)]
         cells = ['' if number is None else f'{number:.5g}' for number in numbers]
         setting = [row.lr, row.corrupt, row.seed] if row.is_trained else ['', '', '']
-        writer.writerow([_as_text(row.variant), *setting, split, row.status, *cells])
+        writer.writerow([as_text(row.variant), *setting, split, row.status, *cells])
     return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return "'" + name if name.lstrip().startswith(tuple('=+-@')) else name
 
 
 def _digits(metric: str, values: Sequence[float]) -> int:
