@@ -124,7 +124,10 @@ def _tidy_image(entry: dict[str, Any]) -> None:
 
 
 def _tidy_category(entry: dict[str, Any]) -> None:
-    entry.update(id=_identity(entry['id']), name=str(entry['name']).strip())
+    name = '' if entry['name'] is None else str(entry['name']).strip()
+    if not name:
+        raise ValueError('a category has no name')
+    entry.update(id=_identity(entry['id']), name=name)
 
 
 def _tidy_box(entry: dict[str, Any]) -> None:

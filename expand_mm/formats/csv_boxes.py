@@ -55,11 +55,18 @@ def columns_in(titles: Titles) -> Columns | None:
 
 def read(folder: Folder, files: Sequence[Path]) -> Iterator[Sample]:
     for path in files:
-        table = read_table(read_text(path, 'a CSV file', folder.findings).strip().splitlines(), columns_in)
+        text = read_text(path, 'a CSV file', folder.findings).strip()
+        if '\0' in text:
+            folder.findings.fault(path, 'a CSV file is not plain text', 'Save it as UTF-8')
+            continue
+        table = read_table(text.splitlines(keepends=True), columns_in)
         columns = table and columns_in(table.titles)
-        if table and columns:
-            samples = list(samples_of(_entries(path, table.rows, columns, folder), folder))
-            yield from _in_pixels(samples, folder)
+        if not table or not columns:
+            continue
+        if columns.name is None:
+            folder.findings.note(path, f'no column is titled class, label or category, so all boxes are {ONLY_CLASS!r}')
+        samples = list(samples_of(_entries(path, table.rows, columns, folder), folder))
+        yield from _in_pixels(samples, folder)
 
 
 def _entries(path: Path, rows: list[list[str]], columns: Columns, folder: Folder) -> list[Entry]:

@@ -32,7 +32,7 @@ IMAGE_MARK = re.compile(r'(_leftImg8bit|[_.-](images?|img|sat|training|test))$|^
 BY_PRODUCT = re.compile(r'.*visuali[sz]ations?|viz|previews?|overlays?|work_dirs', re.IGNORECASE)
 AUGMENTED = re.compile(r'aug|augmented|augmentations?', re.IGNORECASE)
 # How tools name a changed copy of an image. Roboflow's `NAME_jpg.rf.HASH` is the commonest.
-_CHANGE = r'aug(mented)?|copy|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|noise|noisy|bright(ness)?|crop|tile'
+_CHANGE = r'aug(mented)?|copy|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|noise|noisy|bright(ness)?|crop'
 COPY_MARK = re.compile(rf'(_[a-z]{{3,4}})?\.rf\.[0-9a-z]+$|[ _-]+({_CHANGE})([ _(-]*\d+\)?)*$|^aug(mented)?_', re.I)
 
 

@@ -16,6 +16,8 @@ import numpy as np
 VIEW_SIDE = 512
 SHORTEST_SIDE = 16
 ORIENTING_SIDE = 64
+# Most different scenes differ even at this size, which takes a tenth of the time.
+GLANCE_SIDE = 160
 # Detail is what lies between these two blurs, in pixels: above noise and compression, and below the lighting.
 FINE = 1.0
 COARSE = 4.0
@@ -65,7 +67,23 @@ def view_of(pixels: np.ndarray) -> np.ndarray:
 def compare(first: np.ndarray, second: np.ndarray) -> Sameness:
     """For two views that may differ in size, tone, mirroring, quarter turns and a small shift."""
     first, second = _at_one_size(first, _oriented_as(first, second))
-    first, second = _with_one_tone(*_overlap(first, second))
+    if _differ_at_a_glance(first, second):
+        return Sameness.DIFFERENT
+    return _compare_as_they_lie(*_overlap(first, second))
+
+
+def _differ_at_a_glance(first: np.ndarray, second: np.ndarray) -> bool:
+    """The quick way out for a camera that stands still. One that moves needs the full size to show it."""
+    scale = GLANCE_SIDE / max(first.shape)
+    if scale > 1 / 2:
+        return False
+    small = _scaled(first, scale), _scaled(second, scale)
+    has_moved = _overlap(*small)[0].shape != small[0].shape
+    return not has_moved and not _compare_as_they_lie(*small)
+
+
+def _compare_as_they_lie(first: np.ndarray, second: np.ndarray) -> Sameness:
+    first, second = _with_one_tone(first, second)
     conflicts = _conflicts(first, second)
     if not conflicts:
         return Sameness.COPY

@@ -202,6 +202,7 @@ def foreign(name, content):
         (foreign('0.txt', 'a dog on the left'), [], r'0\.txt is in no format'),
         (foreign('7.txt', '466 441 493 470 3'), [], r'text files of pixels .*7\.txt'),
         (foreign('0.txt', 'Car 0.00 0 -1.58 587 173 614 200 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59'), [], 'KITTI'),
+        (lambda root: coco_folder(root, categories=('cat', None)), [], 'a category has no name'),
         (foreign('0.mat', ''), [], 'MATLAB'),
         (foreign('labels.zip', ''), [], 'Unpack it'),
     ],

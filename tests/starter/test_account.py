@@ -211,6 +211,7 @@ def test_different_scenes_from_one_camera_are_no_copies(background, tmp_path, ca
             'lists/val_labels.csv': 'id\n4\n5',
         },
         {'split.csv': 'image;split\n0.jpg;train\n1.jpg;train\n2;Train\n3;train\n4;valid\n5;valid'},
+        {'split.txt': '0 train\n1 train\n2 train\n3 train\n4 val\n5 val', 'train_log.json': '{"a": 1}\n{"a": 2}'},
         {'split.json': '{"train": ["0", "1", "2", 3], "val": ["4.jpg", "5.jpg"]}'},
         {
             'train.txt': '0\n1\n2\n3\ngone',

@@ -7,6 +7,7 @@ nomination may skew the split or leave an image out, the pixels must confirm it.
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -19,8 +20,6 @@ from .stratifying import EVERY_IMAGE, HELD_OUT
 
 # A group is small if it has at most this many images, and no more of any class than a held-out split wants.
 FEW = 12
-# In a family of names, each image is paired with this many before it, and with the first.
-NEIGHBOURS = 2
 
 
 class Kinship:
@@ -96,7 +95,6 @@ def _nominated_by_name(paths: Sequence[Path]) -> list[Pair]:
     pairs = []
     for original in sorted(marked):
         family = sorted(families[original], key=lambda path: path.stem != original)
-        for place, path in enumerate(family[1:], 1):
-            partners = dict.fromkeys([family[0], *family[max(place - NEIGHBOURS, 0) : place]])
-            pairs += [(path, partner) for partner in partners]
+        for previous, path in itertools.pairwise(family):  # All pairs would take quadratic time.
+            pairs += [(path, partner) for partner in dict.fromkeys([family[0], previous])]
     return pairs

@@ -109,7 +109,7 @@ def _of_labelled(statements: list[Statement], labelled: Collection[Path], folder
     kept = []
     for statement in statements:
         named = set().union(*statement.members.values())
-        if named.isdisjoint(labelled) and (named or not statement.missing):
+        if named.isdisjoint(labelled) and (named or not (statement.missing or statement.trouble)):
             _leave_out(statement, Reason.LIST_OF_NOTHING, folder)
         else:
             kept.append(statement)
@@ -140,6 +140,8 @@ def _from_flags(lists: Mapping[str, Sequence[Path]], samples: Sequence[Sample], 
         for path in paths:
             statement = read_statement(path, side, images)
             images.folder.findings.raise_faults()
+            if statement.trouble:
+                raise ExpandError(f'--{side} {path} cannot be read: {statement.trouble}')
             labelled = {sample.image for sample in samples if sample.source == path}
             if labelled and not statement.is_whole:
                 statement = Statement(path, members={side: labelled})
@@ -227,6 +229,8 @@ def _settle_strays(
 
 def _is_contradicted(statement: Statement, training: set[Path], flagged: Collection[str], has_split: bool) -> bool:
     """Whether passing this list over would go against it. ``training`` has the images that no flag has put there."""
+    if statement.trouble:
+        return not flagged and bool(training)
     if not any(statement.members.values()):
         return not has_split and bool(training)
     held_out = [own for side, own in statement.members.items() if side in HELD_OUT and side not in flagged]
@@ -238,6 +242,11 @@ def _is_contradicted(statement: Statement, training: set[Path], flagged: Collect
 
 def _refusal(culprit: Statement, statements: Sequence[Statement], folder: Folder) -> ExpandError:
     pool = f'{advice("--draw-split")} to pool all images'
+    if culprit.trouble:
+        return ExpandError(
+            f'{culprit.path} looks like a split list, but {culprit.trouble}. Mend it, name the splits with --train, '
+            f'--val and --test, or pass {pool}'
+        )
     if not any(culprit.members.values()):
         return ExpandError(
             f'no line of {culprit.path} names an image of the folder, such as {culprit.missing[0]!r}. '

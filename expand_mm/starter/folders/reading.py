@@ -54,7 +54,7 @@ def understand(root: Path, wishes: Wishes, earlier: EarlierSplit, keep_mask: Mas
                 raise
             if not wishes.skip_faulty:
                 way_on = f'Or pass {advice("--skip-faulty")} to go on without these images.'
-                raise ExpandError(f'{faults}\n{way_on}') from None
+                raise ExpandError(f'{faults} {way_on}') from None
             selection = dataclasses.replace(selection, faulty={**selection.faulty, **faults.culprits})
 
 

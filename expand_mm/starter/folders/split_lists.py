@@ -5,11 +5,10 @@ from __future__ import annotations
 import collections
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from ...data.findings import Findings
 from ...data.paths import read_lines
 from ...formats import tables, words
 from ...formats.class_files import is_yaml, read_yaml
@@ -22,6 +21,8 @@ PLAIN_ENDINGS = ('.txt', '.lst', '.list')
 ENDINGS = (*PLAIN_ENDINGS, *tables.ENDINGS, '.json', '.yaml', '.yml')
 BOTH = 'trainval'
 HELD_OUT = ('val', 'test')
+# A file with one of these words in its name may give each image's split.
+OF_ALL_SPLITS = {'split', 'splits', 'fold', 'folds', 'partition'}
 Members = dict[str, set[Path]]
 _SPLIT_WORD = re.compile('|'.join(sorted(words.SPLIT_WORDS, key=len, reverse=True)))
 
@@ -36,6 +37,7 @@ class Statement:
     missing: list[str] = field(default_factory=list)  # the lines that name no image
     unclear: list[tuple[str, set[Path]]] = field(default_factory=list)  # those that fit several
     lists: dict[Path, str] = field(default_factory=dict)  # those that it refers to, each with its split
+    trouble: str = ''  # why it could not be read
 
     @property
     def is_bare(self) -> bool:
@@ -69,35 +71,57 @@ def statements_in(folder: Folder, images: Images, labels: Collection[Path]) -> l
     for path in folder.files:
         if path.suffix.lower() in ENDINGS and path not in labels and not folder.is_named_after_image(path):
             statement = read_statement(path, _side_by_name(path), images)
-            named = sum(map(len, statement.members.values()))
-            is_plain_list = statement.is_bare and path.suffix.lower() in PLAIN_ENDINGS
-            if is_plain_list or (
-                named and (statement.is_whole or statement.is_bare or named >= len(statement.missing))
-            ):
+            if _looks_like_one(statement):
                 found.append(statement)
     referred = {path for statement in found for path in statement.lists}
     return [statement for statement in found if statement.path not in referred]
 
 
+def _looks_like_one(statement: Statement) -> bool:
+    """A name such as ``train_log.txt`` is not enough: most of such a file's lines must name images."""
+    if statement.trouble or (statement.is_bare and statement.path.suffix.lower() in PLAIN_ENDINGS):
+        return True
+    named = sum(map(len, statement.members.values()))
+    return named > 0 and (statement.is_whole or statement.is_bare or named >= len(statement.missing))
+
+
 def read_statement(path: Path, side: str | None, images: Images) -> Statement:
     """``side`` is the split of a file that names none within. With None, such a file says nothing."""
-    folder = images.folder
     ending = path.suffix.lower()
-    if is_yaml(path, folder):
-        return _from_mapping(path, read_yaml(path, folder), images)
+    if is_yaml(path, images.folder):
+        return _from_mapping(path, read_yaml(path, images.folder), images)
     if ending == '.json':
         return _from_json(path, side, images)
+    may_be_whole = not OF_ALL_SPLITS.isdisjoint(words.words_in(path.stem))
+    is_called_list = bool(side) or may_be_whole
     statement = Statement(path)
-    if side is None and ending not in tables.ENDINGS:
+    if not is_called_list and ending not in tables.ENDINGS:
         return statement
-    # A table that no name marks as a list may be anything, so its faults are none of ours.
-    lines = read_lines(path, 'a split list', folder.findings if side else Findings())
+    try:
+        text = path.read_text('utf-8-sig')
+    except UnicodeDecodeError:
+        text = '\0'
+    if '\0' in text:
+        return Statement(path, trouble='it is not UTF-8 text' if is_called_list else '')
+
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
     table = tables.read_table(lines, _file_column) if ending in tables.ENDINGS else None
     if table:
         _add_table(statement, table, side, images)
+    elif may_be_whole and (rows := _with_sides(lines)):
+        _add_table(statement, tables.Table(tables.Titles(['file', 'split']), rows), side, images)
     elif side and (ending not in tables.ENDINGS or statement.is_bare or all(map(_starts_with_file, lines[1:]))):
         statement.add(side, lines, images)
+    if may_be_whole and not statement.members and 2 * sum(bool(images.named(line)) for line in lines) > len(lines):
+        statement.trouble = 'it does not put the images in train, val or test'
     return statement
+
+
+def _with_sides(lines: Sequence[str]) -> list[list[str]]:
+    """Rows of an image and a split, if each line is like ``a.jpg train``."""
+    matches = [re.fullmatch(r'(.+?)[\s,;]+(\w+)', line) for line in lines]
+    rows = [list(match.groups()) for match in matches if match and match[2].lower() in words.SPLIT_WORDS]
+    return rows if len(rows) == len(lines) else []
 
 
 def without_repeats(members: Members) -> Members:
@@ -144,12 +168,13 @@ def _add_table(statement: Statement, table: tables.Table, side: str | None, imag
 def _from_json(path: Path, side: str | None, images: Images) -> Statement:
     statement = Statement(path)
     content = path.read_bytes()
-    if side is None and not re.search(rb'"(train|val|valid|validation|test)"\s*:\s*\[', content):
+    has_splits = re.search(rb'"(train|val|valid|validation|test)"\s*:\s*\[', content.replace(b'\0', b''))
+    if side is None and not has_splits:
         return statement
     try:
         data = json.loads(content)
-    except ValueError:
-        return statement  # It is some other program's.
+    except ValueError as error:
+        return Statement(path, trouble=f'it is no JSON ({error})' if has_splits else '')  # Or else it is a log.
     if isinstance(data, dict) and data.keys() & words.SPLIT_WORDS.keys():
         return _from_mapping(path, data, images)
     entries = data.get('images') if isinstance(data, dict) else data  # COCO's, or a bare list
