@@ -212,6 +212,7 @@ def _wishes(args: argparse.Namespace, seed: int, old: Continued | None) -> Wishe
         draw_split=args.draw_split,
         seed=seed,
         known_classes=old.classes if old else (),
+        known_split=old.split() if old else None,
     )
 
 
@@ -237,7 +238,7 @@ def _recipe(args: argparse.Namespace, chooser: Chooser, size: Size | None, old: 
 
     def image_ms(recipe: Recipe) -> float:
         cfg = _draft_config(chooser.understood, recipe, Start(), chooser.store)
-        return estimates.input_ms(cfg, recipe) * max(recipe.tiles, 1)
+        return estimates.image_ms(cfg, recipe)
 
     return chooser.within(args.max_ms, starters, image_ms)
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import shlex
+import sys
 from pathlib import Path
 
 from mmengine.runner import Runner
 
 from ..plugin.engine.hook import write_final_model
+from ..plugin.engine.interruption import Interrupted, saving_on_ctrl_c
 from ..plugin.engine.work_dir import latest_checkpoint
 from ..support.errors import ExpandError
 from ..support.files import claim
@@ -44,5 +47,17 @@ def run(args: argparse.Namespace) -> None:
             cfg.load_from = source
         runner = build_runner(cfg)
         if isinstance(runner, Runner):
-            write_final_model(runner)
-        runner.train()
+            _train(runner, args.words)
+        else:
+            runner.train()
+
+
+def _train(runner: Runner, words: list[str]) -> None:
+    write_final_model(runner)
+    try:
+        with saving_on_ctrl_c(runner):
+            runner.train()
+    except Interrupted as stop:
+        command = shlex.join(['expand-mm', *words, *([] if words[-1] == '--resume' else ['--resume'])])
+        print(f'Saved {stop.checkpoint}. To go on: {command}', file=sys.stderr)
+        raise

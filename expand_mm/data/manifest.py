@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..support.configs import values_under
 from ..support.errors import ExpandError
 from ..support.files import write_text
 from .findings import Findings
@@ -51,7 +52,14 @@ def manifest_of(cfg: Mapping[str, object]) -> Manifest | None:
     """None also where the config has moved to a machine that lacks the file."""
     if not cfg.get(MANIFEST_KEY) or not Path(str(cfg[MANIFEST_KEY])).exists():
         return None
-    return Manifest.load(Path(str(cfg[MANIFEST_KEY])))
+    manifest = Manifest.load(Path(str(cfg[MANIFEST_KEY])))
+    # The project may have moved, or be a copy. Its folder is then the one that the config reads its images from.
+    for root in map(os.path.abspath, filter(None, values_under(cfg.get('train_dataloader'), 'data_root'))):
+        if root == manifest.root:
+            break
+        if present := {name: known for name, known in manifest.read.items() if Path(root, name).exists()}:
+            return dataclasses.replace(manifest, root=root, read=present)  # The images alone are enough to train.
+    return manifest
 
 
 def check_unchanged(cfg: Mapping[str, object], findings: Findings) -> None:
@@ -60,7 +68,7 @@ def check_unchanged(cfg: Mapping[str, object], findings: Findings) -> None:
     if manifest is None:
         return
     root = Path(manifest.root)
-    if not root.is_dir():  # The config may name the images' new place.
+    if not root.is_dir():  # A run that needs the images says so itself.
         return
     remedy = f'Read it again, which keeps the split and rewrites the config: {manifest.command}'
     for name, known in manifest.read.items():

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
+from mmengine.runner import CheckpointLoader
 from torch import Tensor
 
+from ..support.errors import ExpandError
 from ..support.extras import require
 from .depthwise import DepthwiseConv2d
 
@@ -24,6 +26,7 @@ class TimmBackbone(BaseModule):
 
     def __init__(self, name: str, out_indices: Sequence[int], init_cfg: dict[str, str] | None = None) -> None:
         super().__init__(init_cfg)
+        self.name = name
         require('pretrained')
         import timm
 
@@ -31,6 +34,20 @@ class TimmBackbone(BaseModule):
         for layer in self.features.modules():
             if DepthwiseConv2d.can_replace(layer):
                 layer.__class__ = DepthwiseConv2d
+
+    def init_weights(self) -> None:
+        """MMEngine only warns of weights that do not fit, and the run would then train from random ones."""
+        source = self.init_cfg.get('checkpoint') if isinstance(self.init_cfg, dict) else None
+        if source and not self.is_init and not self.init_cfg.get('prefix'):
+            content = CheckpointLoader.load_checkpoint(source, map_location='cpu')
+            saved = content.get('state_dict', content)
+            for key, own in self.named_parameters():
+                if key not in saved or saved[key].shape != own.shape:
+                    raise ExpandError(
+                        f"{source} does not hold the weights of {self.name}: its '{key}' is missing, or has another "
+                        'shape. Run init again, or remove the init_cfg to start from random weights'
+                    )
+        super().init_weights()
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.features(x))

@@ -36,7 +36,7 @@ TIMED_STEPS = 4
 @dataclass(frozen=True)
 class Estimates:
     parameters: int
-    input_ms: float | None  # through ONNX on one thread, for one input or tile; None without the export extra
+    image_ms: float | None  # through ONNX on one thread; None without the export extra
     training_seconds: float
 
 
@@ -44,11 +44,11 @@ def estimate(cfg: Config, recipe: Recipe, images: int) -> Estimates:
     with quiet(), private_randomness(0):
         parameters = sum(parameter.numel() for parameter in build_plain_model(cfg).parameters())
         seconds = _step_seconds(cfg, _uncached_share(recipe, images)) * recipe.steps(images)
-    return Estimates(parameters, input_ms(cfg, recipe) if extras.has('export') else None, seconds)
+    return Estimates(parameters, image_ms(cfg, recipe) if extras.has('export') else None, seconds)
 
 
-def input_ms(cfg: Config, recipe: Recipe) -> float:
-    """The usual file's latency, or for a model with tiles, that of one tile through the raw file."""
+def image_ms(cfg: Config, recipe: Recipe) -> float:
+    """The usual file's latency on the largest training image, with its resize and all its tiles."""
     from ..deploy.export import graph, latency
     from ..deploy.predictors.onnx_predictor import predictor_for
 
@@ -58,11 +58,10 @@ def input_ms(cfg: Config, recipe: Recipe) -> float:
         trained = Trained(model, cfg, facts)
         if not recipe.has_masks:
             model.bbox_head.apply(_find_nothing)
-        exported = graph.raw_graph(trained, recipe.size) if recipe.tiles else graph.whole_graph(trained)
+        exported = graph.whole_graph(trained)
     predictor = predictor_for(exported.SerializeToString(), threads=1)
-    image = np.zeros((*recipe.size[::-1], 3), np.float32 if facts.window else np.uint8)
-    inputs = predictor.inputs_for(image)[0]
-    return latency.milliseconds([lambda: predictor.run(inputs)])[0]
+    image = np.ones((*recipe.objects.largest_size[::-1], 3), np.float32 if facts.window else np.uint8)
+    return latency.milliseconds([lambda: predictor.run(image)])[0]
 
 
 def _find_nothing(layer: torch.nn.Module) -> None:

@@ -23,9 +23,10 @@ MOST_ENLARGEMENT = 2
 MOST_PIXELS = 24e6
 # Objects that are too large for tiles are seen in one input, with at most this side.
 LONGEST_WHOLE_SIDE = 1024
-# What a detector's tile may see around its core. Nearly all boxes must be at most twice that.
+# What a detector's tile may see around its core. Nearly all boxes, and most of each class, must be at most twice that.
 MARGINS = (32, 64, 96)
 NEARLY_ALL = 98
+MOST_OF_A_CLASS = 90
 BOX_DIVISOR = 32
 # A segmentor's logits hold a value for each class and each pixel, and it keeps several copies.
 MOST_LOGITS = 25e6
@@ -36,9 +37,14 @@ class Objects(abc.ABC):
 
     def __init__(self, samples: Sequence[Sample], starter: Starter) -> None:
         self.starter = starter
-        width, height = np.median([sample.size for sample in samples], axis=0)
-        self.usual_size = int(width), int(height)
+        self.usual_size = self.usual_of([sample.size for sample in samples])
+        self.largest_size = max((sample.size for sample in samples), key=math.prod)
         self.own_side = math.sqrt(math.prod(self.usual_size))
+        self.largest_side = math.sqrt(math.prod(self.largest_size))
+
+    def usual_of(self, sizes: Sequence[Size]) -> Size:
+        width, height = np.median(sizes, axis=0)
+        return int(width), int(height)
 
     @abc.abstractmethod
     def size_at(self, side: float) -> Size:
@@ -89,11 +95,17 @@ class Boxes(Objects):
         sides = np.sqrt(self.sides_at(size).prod(1))
         return float(min(np.median(sides[self.labels == label]) for label in np.unique(self.labels)))
 
+    def long_objects(self, size: Size) -> float:
+        """The length that a tile must hold. A class of few, large objects counts as much as any other."""
+        lengths = self.sides_at(size).max(1)
+        by_class = [np.percentile(lengths[self.labels == label], MOST_OF_A_CLASS) for label in np.unique(self.labels)]
+        return float(max(np.percentile(lengths, NEARLY_ALL), *by_class))
+
     def margin(self, size: Size) -> int | None:
         """That of the tiles which this size takes. None if it takes none, or if the objects would not fit in them."""
         if not self.is_large(size):
             return None
-        longest = np.percentile(self.sides_at(size).max(1), NEARLY_ALL)
+        longest = self.long_objects(size)
         return next((margin for margin in MARGINS if longest <= 2 * margin), None)
 
     def size_at(self, side: float) -> Size:
@@ -111,9 +123,8 @@ class Boxes(Objects):
         return float(np.clip(wanted, self.starter.least_side, LONGEST_USUAL_SIDE))
 
     def longest_side(self) -> float:
-        longest = min(MOST_ENLARGEMENT * self.own_side, math.sqrt(MOST_PIXELS))
-        objects = np.percentile(self.sides_at(self.usual_size).max(1), NEARLY_ALL)
-        in_tiles = self.own_side * 2 * MARGINS[-1] / objects / GROWTH
+        longest = min(max(MOST_ENLARGEMENT * self.own_side, self.largest_side), math.sqrt(MOST_PIXELS))
+        in_tiles = self.own_side * 2 * MARGINS[-1] / self.long_objects(self.usual_size) / GROWTH
         return min(longest, max(in_tiles, LONGEST_WHOLE_SIDE))
 
 
@@ -127,8 +138,17 @@ class Masks(Objects):
     def needed_size(self) -> Size:
         """Scaling by a little would only blur the images."""
         size = super().needed_size()
-        is_near_own = GROWTH * math.sqrt(math.prod(size)) >= self.own_side
-        return self.usual_size if is_near_own and self.longest_side() >= self.own_side else size
+        side = math.sqrt(math.prod(size))
+        for own_side in (self.own_side, self.largest_side):
+            if side <= own_side <= min(GROWTH * side, self.longest_side()):
+                return self.size_at(own_side)
+        return size
+
+    def usual_of(self, sizes: Sequence[Size]) -> Size:
+        """The size turns with each image, so portrait and landscape photos of one camera are alike."""
+        short, long = super().usual_of([(min(size), max(size)) for size in sizes])
+        is_portrait = 2 * sum(width < height for width, height in sizes) > len(sizes)
+        return (short, long) if is_portrait else (long, short)
 
     def size_at(self, side: float) -> Size:
         width, height = (max(1, round(own * side / self.own_side)) for own in self.usual_size)
@@ -139,7 +159,7 @@ class Masks(Objects):
         return mask_ceiling((mask, scaling.of((mask.shape[1], mask.shape[0]))) for mask in self.masks)
 
     def first_side(self) -> float:
-        return self.starter.least_side
+        return min(self.starter.least_side, self.own_side)
 
     def longest_side(self) -> float:
-        return min(self.own_side, math.sqrt(MOST_LOGITS / self.classes))
+        return min(self.largest_side, math.sqrt(MOST_LOGITS / self.classes))

@@ -48,9 +48,9 @@ def describe_costs(recipe: Recipe, start: Start, estimates: Estimates) -> list[s
     lines = [
         f'Model: {recipe.starter.name}, with {estimates.parameters:,} parameters. It starts from {start.description}'
     ]
-    if estimates.input_ms is not None:
-        unit = f'a tile, and {estimates.input_ms * recipe.tiles:,.0f} ms an image' if recipe.tiles else 'an image'
-        lines.append(f'ONNX latency here, on one thread: {estimates.input_ms:.1f} ms {unit}')
+    if estimates.image_ms is not None:
+        width, height = recipe.objects.largest_size
+        lines.append(f'ONNX latency here, at {width}x{height} on one thread: {estimates.image_ms:.1f} ms an image')
     place = 'the GPU, in mixed precision' if recipe.on_gpu else f'the CPU (threads: {torch.get_num_threads()})'
     minutes = math.ceil(estimates.training_seconds / 60)
     return [*lines, f'Training: {recipe.epochs} epochs, in about {minutes} min on {place}']

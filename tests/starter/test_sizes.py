@@ -12,6 +12,7 @@ from runs import cli
 
 import expand_mm
 from expand_mm.data.ceiling import HeadLimits, ScaledBoxes, box_ceiling, mask_ceiling
+from expand_mm.deploy.predictors.onnx_predictor import OnnxPredictor
 from expand_mm.starter import estimates
 from expand_mm.starter.anchors import anchors
 from expand_mm.starter.recipe import usual_epochs
@@ -98,6 +99,36 @@ def test_tiny_boxes_are_enlarged_and_train_on_crops_that_show_them(tmp_path, cap
     assert len(re.findall(r'Ceiling: .* \d% mAP at this size, since boxes are too small', capsys.readouterr().out)) == 2
 
 
+def test_a_rare_class_of_large_objects_is_seen_whole(tmp_path):
+    root = specks(tmp_path / 'data', count=6)
+    for label in root.glob('*.xml'):
+        start, boxes, end = re.split('(<object>.*</object>)', label.read_text())
+        board = re.search('<object>.*</object>', xml('board', (20, 20, 320, 320)))[0]
+        label.write_text(start + boxes * 6 + board + end)
+    cfg, _ = init(root)
+    assert cfg.model.type == 'SingleStageDetector'
+    assert 'crop' not in cfg
+
+
+@pytest.mark.parametrize(
+    ('sizes', 'needed'), [([(160, 120)] * 5 + [(640, 480)] * 3, (640, 480)), ([(480, 360), (360, 480)] * 4, (480, 360))]
+)
+def test_thin_masks_keep_their_own_size_among_smaller_or_turned_images(sizes, needed, tmp_path):
+    for index, (width, height) in enumerate([*sizes, sizes[0]]):
+        part = tmp_path / 'data' / ('train' if index < len(sizes) else 'val')
+        put(part / f'images/{index}.png', cv2.resize(ground(index), (width, height)))
+        line = cv2.line(np.zeros((height, width), np.uint8), (9 * index, 0), (width - 30, height), 1, 1)
+        put(part / f'masks/{index}.png', line)
+    assert init(tmp_path / 'data')[0].size == needed
+
+
+def test_the_latency_is_taken_on_an_image_of_the_folders_own_size(tmp_path, monkeypatch):
+    shapes = set()
+    monkeypatch.setattr(OnnxPredictor, 'run', lambda _, image: shapes.add(image.shape))
+    init(specks(tmp_path / 'data'), '--model', 'resnet', '--max-ms', 1000)
+    assert shapes == {(*SIZE[::-1], 3)}
+
+
 @pytest.mark.parametrize('make', [specks, cracks])
 def test_tiled_models_learn_and_export_in_both_forms(make, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -127,7 +158,7 @@ def test_tiled_models_learn_and_export_in_both_forms(make, tmp_path, monkeypatch
 
 def test_max_ms_takes_the_best_model_and_size_that_fit(tmp_path, monkeypatch):
     speed = dict(mobilenet=1e-4, resnet=2e-5, depthwise=1, yolo_lite=1, yolox_nano=1)
-    monkeypatch.setattr(estimates, 'input_ms', lambda _, recipe: speed[recipe.starter.name] * np.prod(recipe.size))
+    monkeypatch.setattr(estimates, 'image_ms', lambda _, recipe: speed[recipe.starter.name] * np.prod(recipe.size))
     root = voc_folder(tmp_path / 'data')
     sizes = [(cfg.model.backbone.type, cfg.size) for ms in (5, 1, 0.3) for cfg in init(root, '--max-ms', ms)[:1]]
     assert sizes == [('TimmBackbone', (128, 96)), ('TimmBackbone', (96, 96)), ('ResNet', (128, 96))]

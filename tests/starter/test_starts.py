@@ -7,8 +7,11 @@ import pytest
 import safetensors.torch
 import timm
 import torch
-from folders import MASK, first_mask, init, mask_folder, paths, photo, put, voc_folder, xml
+from folders import MASK, first_mask, init, mask_folder, paths, photo, put, sides, voc_folder, xml
+from PIL import Image
 from runs import cli, started, weights
+
+from expand_mm import ExpandError
 
 NAME = 'mobilenetv4_conv_small'
 
@@ -94,6 +97,28 @@ def test_going_on_keeps_the_labels_the_split_and_the_old_classes_outputs(model, 
         else:
             assert torch.equal(start[key], old)
     assert grew == (4 if model == 'resnet' else 6)
+
+
+@pytest.mark.parametrize('how', ['moved to val', 'saved anew into val', 'drawn anew'])
+def test_going_on_never_holds_out_an_image_that_was_trained_on(how, tmp_path):
+    root = voc_folder(voc_folder(tmp_path / 'data', 'train', 'train'), 'val', 'val', count=4)
+    train_old(root, '--model', 'resnet')
+    later = shutil.copytree(root, tmp_path / 'later/data')
+    for ending in ('jpg', 'xml'):
+        (later / f'train/0.{ending}').rename(later / f'val/old.{ending}')
+    if how == 'saved anew into val':
+        put(later / 'val/old.jpg', np.asarray(Image.open(later / 'val/old.jpg'))[:, ::-1])
+    options = ['--draw-split', '--seed', 1] if how == 'drawn anew' else []
+    train, *_ = sides(later, '--from', 'old/final_merged.pth', *options)
+    assert train >= {'val/old.jpg', *(f'train/{index}.jpg' for index in range(1, 8))}
+
+
+def test_starting_weights_of_another_backbone_stop_the_run(tmp_path):
+    torch.save({'state_dict': {}}, 'other.pth')
+    cfg, _ = init(voc_folder(tmp_path / 'data'))
+    cfg.model.backbone.init_cfg = dict(type='Pretrained', checkpoint='other.pth')
+    with pytest.raises(ExpandError, match=r'other\.pth does not hold the weights of mobilenetv4'):
+        started(cfg, tmp_path / 'run')
 
 
 def test_going_on_renumbers_the_masks(tmp_path):

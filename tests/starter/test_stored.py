@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 
 import cv2
 import numpy as np
@@ -152,3 +153,15 @@ test_dataloader = dict(dataset=dict(data, ann_file={str(names)!r}, pipeline=test
     sample = runner(Config.fromfile(tmp_path / 'old.py'), tmp_path / 'run').val_dataloader.dataset[1]
     assert np.array_equal(sample['data_samples'].gt_sem_seg.data[0], MASK)
     assert np.array_equal(sample['inputs'].permute(1, 2, 0), cv2.imread(str(root / 'images/1.jpg')))
+
+
+def test_the_guard_watches_the_folder_that_the_config_reads(tmp_path):
+    init(voc_folder(tmp_path / 'old/data'), '--model', 'resnet')
+    config = shutil.copytree(tmp_path / 'old', tmp_path / 'new') / 'my.py'
+    config.write_text(config.read_text().replace('/old/', '/new/'))
+    put(tmp_path / 'old/data/Annotations/0.xml', xml('dog'))
+    (tmp_path / 'new/data/Annotations/2.xml').unlink()
+    cli('check', config)
+    put(tmp_path / 'new/data/Annotations/1.xml', xml('cat'))
+    with pytest.raises(SystemExit, match=r'has changed since init: .*new/data/Annotations/1\.xml'):
+        cli('check', config)

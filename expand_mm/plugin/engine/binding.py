@@ -26,6 +26,7 @@ from ..models.reinit import guard_init_weights, is_ours
 from ..settings.keys import flag, refuse_ignored_keys
 from . import divergence, work_dir
 from .hook import ExpandHook, optimizers_of, write_final_model
+from .interruption import SkipTrainedBatches
 from .merged_models import SetAsideMerged
 from .norms import KeepStatisticsFinite
 
@@ -80,6 +81,7 @@ def _add_hooks(runner: Runner) -> None:
         write_final_model(runner)
     runner.register_hook(SetAsideMerged())
     runner.register_hook(RequireCurrentLabels(), 'HIGHEST')
+    runner.register_hook(SkipTrainedBatches())
     runner.register_hook(KeepStatisticsFinite())
     runner.register_hook(divergence.StopIfDiverged())
 

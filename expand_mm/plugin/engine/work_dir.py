@@ -17,6 +17,7 @@ from ...support.patches import around
 from ..checkpoint.reading import read_checkpoint
 
 EARLIER_NOTE = '.earlier_checkpoints'
+INTERRUPTED = 'interrupted.pth'
 # A checkpoint is a zip file, whose end has a checksum of each entry.
 TAIL_BYTES = 2**16
 
@@ -40,9 +41,8 @@ def latest_checkpoint(work_dir: str) -> str | None:
 
 
 def _periodic_checkpoints(work_dir: str | Path) -> list[Path]:
-    return [
-        path for pattern in ('epoch_*.pth', 'iter_*.pth') for path in Path(work_dir).glob(pattern) if path.is_file()
-    ]
+    patterns = ('epoch_*.pth', 'iter_*.pth', INTERRUPTED)
+    return [path for pattern in patterns for path in Path(work_dir).glob(pattern) if path.is_file()]
 
 
 def _fingerprint(path: Path) -> str:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from ...data import manifest
 from ...data.findings import Findings
-from ...data.image_facts import ImageFacts
+from ...data.image_facts import ImageFacts, inspect_images
+from ...data.likeness import Likeness
 from ...data.paths import read_list
 from ...formats.folder import Folder
+from ...images.sameness import Sameness
 from .listed_images import Images
 from .splitting import SPLITS
 
@@ -21,6 +23,7 @@ class EarlierSplit:
     seed: int
     by_digest: dict[str, str]  # finds an image that was moved or renamed
     by_name: dict[str, str]  # finds one that was edited
+    root: Path | None = None  # where its images lay
 
     @classmethod
     def stored_in(cls, place: Path) -> EarlierSplit:
@@ -32,7 +35,7 @@ class EarlierSplit:
         if not (place / manifest.NAME).exists():
             return cls(0, {}, by_name)
         stored = manifest.Manifest.load(place / manifest.NAME)
-        return cls(stored.seed, stored.sides, by_name)
+        return cls(stored.seed, stored.sides, by_name, Path(stored.root))
 
     def over(self, other: EarlierSplit) -> EarlierSplit:
         """This split, and the other one for the images that this one does not know."""
@@ -46,6 +49,20 @@ class EarlierSplit:
                 if len(named := images.named(name)) == 1:
                     found.setdefault(next(iter(named)), side)
         return found
+
+
+def trained_on(split: EarlierSplit, facts: Mapping[Path, ImageFacts], folder: Folder) -> set[Path]:
+    """The images in the training set of ``split``. One that was saved anew is found if its original is still there."""
+    sides = split.sides(facts, folder)
+    found = {path for path, side in sides.items() if side == 'train'}
+    unknown = [path for path in facts if path not in sides]
+    if not unknown or split.root is None:
+        return found
+    originals = [split.root / name for name, side in split.by_name.items() if side == 'train']
+    old_facts = inspect_images(originals, Findings())  # Those that are gone are no fault.
+    likeness = Likeness({**old_facts, **facts})
+    verdicts = likeness.judged(likeness.nominated(unknown, list(old_facts)))
+    return found | {path for (path, _), verdict in verdicts.items() if verdict >= Sameness.COPY}
 
 
 def _names_in(path: Path) -> list[str]:

@@ -19,7 +19,7 @@ from ...images.pixels import Window
 from ...support.errors import ExpandError, advice
 from .accounting import Account, account_for
 from .collecting import collect
-from .earlier import EarlierSplit
+from .earlier import EarlierSplit, trained_on
 from .labelling import Labels, MaskSink, label_masks, label_objects
 from .learnable import require_learnable
 from .own_split import own_sides
@@ -84,6 +84,11 @@ def _understand(folder: Folder, found: Found, wishes: Wishes, earlier: EarlierSp
 
     own = own_sides(every_sample, facts, folder, found, labels.classes, wishes)
     earlier_sides = earlier.sides(facts, folder)
+    for image in sorted(trained_on(wishes.known_split, facts, folder)) if wishes.known_split else ():
+        if own.get(image, set()) - {'train'}:
+            findings.note(image, 'held-out images that the earlier model has trained on go to train')
+            own[image] = {'train'}
+        earlier_sides[image] = 'train'
     candidates = [_candidate(sample, labels, own, earlier_sides) for sample in samples]
     split = divide(candidates, facts, wishes.seed, folder)
     splits = {name: [sample for sample in samples if split.sides.get(sample.image) == name] for name in SPLITS}

@@ -126,8 +126,10 @@ def _best_draw(
             break
     else:
         if has_earlier:
-            anew = advice('--seed', seed + 1)
-            raise ExpandError(f'the earlier split leaves no image for train or val. Pass {anew} to draw anew')
+            raise ExpandError(
+                f'the earlier split leaves no image for train or val. Pass {advice("--seed", seed + 1)} to draw anew. '
+                'Under --from, val needs images that the earlier model has not trained on'
+            )
         raise ExpandError(f'the {len(pool)} images are copies of too few pictures to hold any out. Add other images')
     if level != Sameness.NEAR and kinship.groups(level) != kinship.groups(Sameness.NEAR):
         folder.findings.remark('the images are so much alike that only closer copies are kept on one side of the split')

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...formats.folder import Selection
+from .earlier import EarlierSplit
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,4 @@ class Wishes:
     draw_split: bool = False
     seed: int = 0
     known_classes: Sequence[str] = ()  # an earlier model's, which keep their labels
+    known_split: EarlierSplit | None = None  # that model's, whose training images are never held out
