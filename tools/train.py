@@ -1,4 +1,4 @@
-"""``expand-mm train``, for a checkout that is not installed."""
+"""``expand-mm train`` with the whole log, as the stock scripts print it. It needs no installation."""
 
 import sys
 from pathlib import Path
@@ -7,4 +7,4 @@ if __name__ == '__main__':
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     from expand_mm.cli import main
 
-    main(['train', *sys.argv[1:]])
+    main(['train', '--verbose', *sys.argv[1:]])

@@ -22,7 +22,7 @@ model = dict(
     test_cfg=dict(score_thr=0.02),
 )
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=24, val_interval=24)
-optim_wrapper = dict(optimizer=dict(type='SGD', lr=1e-3, momentum=0.9, weight_decay=5e-4))
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=5e-4, momentum=0.9, weight_decay=5e-4))
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.02, by_epoch=False, end=100),
     dict(type='PolyLR', power=0.9, convert_to_iter_based=True),

@@ -75,9 +75,12 @@ class Plan:
                 scheme = f'{chain.scheme} r={chain.r:g}'
                 params = f'{chain.weight_numel:,} -> {entry.numel:,}'
             rows.append((entry.name or '(the model)', scheme, params, entry.note))
+        return f'{format_table(rows)}\n{self.totals()}'
+
+    def totals(self) -> str:
         expanded = sum(entry.expansion is not None for entry in self.entries)
         return (
-            f'{format_table(rows)}\n{expanded} layers expanded, {len(self.entries) - expanded} skipped. '
+            f'{expanded} layers expanded, {len(self.entries) - expanded} skipped. '
             f'Parameters: {self.params_after:,} in training, {self.params_before:,} after the merge.'
         )
 

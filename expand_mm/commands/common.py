@@ -14,6 +14,7 @@ from mmengine.runner import Runner
 
 from ..data.checking import check_data
 from ..data.datasets import enter_scope
+from ..plugin.engine.device import DEVICES, choose_device
 from ..plugin.settings.keys import import_plugin, refuse_ignored_keys, top_level_settings
 from ..plugin.settings.reading import load_config
 
@@ -31,6 +32,7 @@ def add_check_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--work-dir', help="where logs and models go (default: work_dirs/ and the config's name)")
+    parser.add_argument('--device', choices=DEVICES, help='where to run (default: a GPU, if there is one)')
     add_check_argument(parser)
     parser.add_argument(
         '--launcher',
@@ -53,13 +55,16 @@ def check_first(cfg: Config, splits: list[str]) -> None:
 
 def runner_config(args: argparse.Namespace) -> Config:
     cfg = load_config(args.config, args.cfg_options)
+    if args.device:
+        choose_device(args.device)
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get('work_dir') or str(Path('work_dirs', Path(args.config).stem))
     os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
     return cfg
 
 
-def build_runner(cfg: Config) -> Runner:
+def build_runner(cfg: Config, kind: type[Runner] = Runner) -> Runner:
+    """``kind`` is for a config that names no runner of its own."""
     if cfg.get('launcher') == 'pytorch' and get_device() == 'cpu':  # MMEngine's own start-up calls CUDA.
         torch.distributed.init_process_group('gloo')
         cfg.model_wrapper_cfg = cfg.get('model_wrapper_cfg') or {
@@ -68,7 +73,7 @@ def build_runner(cfg: Config) -> Runner:
         }
         cfg.model_wrapper_cfg.device_ids = None
     import_plugin(cfg)  # A command's Runner uses the plugin, whatever keys its config has.
-    runner = RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+    runner = RUNNERS.build(cfg) if 'runner_type' in cfg else kind.from_cfg(cfg)
     if not isinstance(runner, Runner):
         refuse_ignored_keys(cfg, type(runner).__name__)
     return runner

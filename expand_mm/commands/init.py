@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import re
 import shlex
 from pathlib import Path
@@ -14,6 +15,7 @@ from ..data.leaks import note_leaks
 from ..data.record import Size
 from ..formats.folder import Selection
 from ..formats.known import FORMATS
+from ..plugin.settings.project import Project
 from ..plugin.settings.reading import load_config
 from ..starter import estimates, preview, storing, summary, writing
 from ..starter.choosing import Chooser
@@ -128,6 +130,7 @@ def run(args: argparse.Namespace) -> None:
     old = _earlier_model(args)
     earlier = _earlier_split(args, stored, old)
     wishes = _wishes(args, earlier.seed, old)
+    project = storing.project_for(stored, root, args.folder.expanduser())
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with draft_in(out.parent) as draft:
@@ -137,16 +140,16 @@ def run(args: argparse.Namespace) -> None:
             understood = old.adapted(understood, has_split=bool(earlier.by_name) or args.seed is not None)
         store.keep_splits(understood)
         store.keep_account(understood)
-        store.keep_manifest(understood, _command(args, root, out), wishes.seed, earlier.by_digest)
-        recipe = _recipe(args, Chooser(understood, store, args.epochs), size, old)
+        store.keep_manifest(understood, _command(args, root, out), wishes.seed, earlier.by_digest, project.id)
+        recipe = _recipe(args, Chooser(understood, store, args.epochs), size, old, project)
         start = old or _start(args, recipe)
-        cfg = _draft_config(understood, recipe, start, store)
+        cfg = _draft_config(understood, recipe, start, store, project)
         require_same_counts(cfg, understood)
         start.write(recipe.settings, store.draft)
         preview.write_preview(cfg, store.draft / storing.PREVIEW)  # That also shows that the stored labels load.
         costs = estimates.estimate(cfg, recipe, len(understood.splits['train']))
         store.publish(stored)
-    write_text(out, writing.config_for(understood, recipe, start, root, stored))
+    write_text(out, writing.config_for(understood, recipe, start, project, out.parent))
 
     facts = understood.facts
     findings = understood.folder.findings
@@ -225,7 +228,9 @@ def _size(text: str) -> Size:
     return int(match[1]), int(match[2])
 
 
-def _recipe(args: argparse.Namespace, chooser: Chooser, size: Size | None, old: Continued | None) -> Recipe:
+def _recipe(
+    args: argparse.Namespace, chooser: Chooser, size: Size | None, old: Continued | None, project: Project
+) -> Recipe:
     task = chooser.understood.task
     if size and task == 'boxes' and any(side % BOX_DIVISOR or side == BOX_DIVISOR for side in size):
         raise ExpandError(f"--size: a detector's sides must be multiples of {BOX_DIVISOR}, from {2 * BOX_DIVISOR}")
@@ -237,7 +242,7 @@ def _recipe(args: argparse.Namespace, chooser: Chooser, size: Size | None, old: 
     require('export')
 
     def image_ms(recipe: Recipe) -> float:
-        cfg = _draft_config(chooser.understood, recipe, Start(), chooser.store)
+        cfg = _draft_config(chooser.understood, recipe, Start(), chooser.store, project)
         return estimates.image_ms(cfg, recipe)
 
     return chooser.within(args.max_ms, starters, image_ms)
@@ -249,9 +254,12 @@ def _start(args: argparse.Namespace, recipe: Recipe) -> Start:
     return Pretrained(recipe.settings['model']['backbone']['name'], args.weights)
 
 
-def _draft_config(understood: Understood, recipe: Recipe, start: Start, store: storing.Store) -> Config:
+def _draft_config(
+    understood: Understood, recipe: Recipe, start: Start, store: storing.Store, project: Project
+) -> Config:
     path = store.draft / 'config.py'
-    write_text(path, writing.config_for(understood, recipe, start, store.root, store.draft))
+    drafted = dataclasses.replace(project, splits=str(store.draft), images_from_config=project.images)
+    write_text(path, writing.config_for(understood, recipe, start, drafted, store.draft))
     cfg = load_config(str(path))
     enter_scope(cfg)
     return cfg

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from mmengine.dataset import Compose
+from torch.utils.data import get_worker_info
 
 from ..support.configs import type_name
 
@@ -22,7 +23,7 @@ REPEATABLE = (
     'Resize',
     'FixShapeResize',
 )
-# For each data set in each process. Later images are read as usual.
+# For each data set, over all of its loader's workers. Later images are read as usual.
 MAX_BYTES = 2**30
 
 
@@ -38,12 +39,18 @@ class Cached:
         key = sample.get('sample_idx'), sample['img_path']
         if key not in self.kept:
             result = self.transforms(sample)
-            if result is None or self.size >= MAX_BYTES:
+            if result is None or self.size >= _own_share():
                 return result
             arrays = (getattr(value, 'masks', value) for value in result.values())
             self.size += sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
             self.kept[key] = result
         return copy.deepcopy(self.kept[key])
+
+
+def _own_share() -> int:
+    """Each worker keeps images of its own."""
+    worker = get_worker_info()
+    return MAX_BYTES // (worker.num_workers if worker else 1)
 
 
 def with_cache(node: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from .paths import walk
 NAME = 'sources.manifest'
 # The top-level key of a config that holds the manifest's path.
 MANIFEST_KEY = 'label_manifest'
+# And the one that holds the project's id and its folders.
+PROJECT_KEY = 'init_project'
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Manifest:
     read: dict[str, tuple[int, int, str]]  # the size, the modification time and the digest of each file that counts
     others: list[str]  # the files that were there too
     sides: dict[str, str]  # the split of each image, by its digest, also of images that have since been removed
+    project: str = ''  # tells this project from another whose folders have the same names
 
     @classmethod
     def load(cls, path: Path) -> Manifest:
@@ -52,14 +56,27 @@ def manifest_of(cfg: Mapping[str, object]) -> Manifest | None:
     """None also where the config has moved to a machine that lacks the file."""
     if not cfg.get(MANIFEST_KEY) or not Path(str(cfg[MANIFEST_KEY])).exists():
         return None
-    manifest = Manifest.load(Path(str(cfg[MANIFEST_KEY])))
+    path = Path(str(cfg[MANIFEST_KEY]))
+    manifest = Manifest.load(path)
+    project = cfg.get(PROJECT_KEY)
+    if isinstance(project, Mapping) and project.get('id') != manifest.project:
+        raise ExpandError(f"{path.parent} is another project's. Put the config beside its own, or run init again")
     # The project may have moved, or be a copy. Its folder is then the one that the config reads its images from.
     for root in map(os.path.abspath, filter(None, values_under(cfg.get('train_dataloader'), 'data_root'))):
         if root == manifest.root:
             break
-        if present := {name: known for name, known in manifest.read.items() if Path(root, name).exists()}:
-            return dataclasses.replace(manifest, root=root, read=present)  # The images alone are enough to train.
+        if endings := {Path(name).suffix for name in manifest.read if Path(root, name).exists()}:
+            # The images alone are enough to train, so a whole kind of file may have stayed behind.
+            read = {name: known for name, known in manifest.read.items() if Path(name).suffix in endings}
+            return dataclasses.replace(manifest, root=root, read=read, command=_moved(manifest.command, root, path))
     return manifest
+
+
+def _moved(command: str, root: str, manifest: Path) -> str:
+    """The command must read and write the copy, and not the original."""
+    program, verb, old_root, flag, out, *rest = shlex.split(command)
+    rest = [root + word.removeprefix(old_root) if Path(word).is_relative_to(old_root) else word for word in rest]
+    return shlex.join([program, verb, root, flag, str(manifest.parents[1] / Path(out).name), *rest])
 
 
 def check_unchanged(cfg: Mapping[str, object], findings: Findings) -> None:

@@ -21,6 +21,7 @@ from ..deploy.predictors.trained import Trained
 from ..images.scaling import Size
 from ..plugin.models.plain import build_plain_model
 from ..plugin.settings.keys import plain_config
+from ..plugin.settings.project import Project
 from ..support.configs import type_name
 from ..support.errors import ExpandError
 from ..support.quiet import quiet
@@ -70,7 +71,9 @@ class Continued(Start):
         """From the folder in which the model's config has its manifest or its list of training images."""
         cfg = self.trained.cfg
         if cfg.get(MANIFEST_KEY):
-            return EarlierSplit.stored_in(Path(cfg[MANIFEST_KEY]).parent)
+            stored = EarlierSplit.stored_in(Path(cfg[MANIFEST_KEY]).parent)
+            project = Project.of(cfg)
+            return dataclasses.replace(stored, root=Path(project.images)) if project else stored
         dataset = next(leaves(cfg.train_dataloader.dataset))
         listed = Path(dataset.get('data_root') or '', dataset.get('ann_file') or '')
         return EarlierSplit.stored_in(listed.parent) if listed.is_file() else EarlierSplit(0, {}, {})

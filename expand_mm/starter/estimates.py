@@ -20,6 +20,7 @@ from ..data.image_cache import MAX_BYTES
 from ..data.loading import window_of
 from ..deploy.predictors.predictor import ModelFacts
 from ..deploy.predictors.trained import Trained
+from ..plugin.engine.device import fitted_loader, fitted_optimizer
 from ..plugin.models.layout import lay_out
 from ..plugin.models.plain import build_plain_model
 from ..plugin.models.wrapper import ExpandWrapper
@@ -80,12 +81,14 @@ def _step_seconds(cfg: Config, uncached_share: float) -> float:
     model = ExpandWrapper(cfg.model, cfg.expand).to(get_device())
     model.init_weights()
     lay_out(model, cfg)
-    optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+    optimizer = build_optim_wrapper(model, dict(fitted_optimizer(cfg.optim_wrapper)))
     MessageHub.get_current_instance().update_info_dict({'epoch': 0, 'iter': 0})  # Some heads read these.
     loader = Runner.build_dataloader({**cfg.train_dataloader, 'num_workers': 0, 'persistent_workers': False})
     start = time.perf_counter()
     (batch,) = random_batches(loader, 1)
-    loading = (time.perf_counter() - start) * uncached_share / (cfg.train_dataloader.get('num_workers') or 1)
+    loading = (
+        (time.perf_counter() - start) * uncached_share / (fitted_loader(cfg.train_dataloader).get('num_workers') or 1)
+    )
     seconds = []
     for _ in range(TIMED_STEPS):
         start = time.perf_counter()

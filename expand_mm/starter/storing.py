@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 import shutil
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from PIL import Image
 
 from ..data import manifest
 from ..data.record import Sample
+from ..plugin.settings.project import Project
 from ..support.errors import ExpandError
 from .folders.labelling import DECIMALS
 from .folders.reading import Understood
@@ -62,7 +65,9 @@ class Store:
     def keep_account(self, understood: Understood) -> None:
         (self.draft / FILES).write_text(understood.account.table(), 'utf-8', newline='\n')
 
-    def keep_manifest(self, understood: Understood, command: str, seed: int, earlier: Mapping[str, str]) -> None:
+    def keep_manifest(
+        self, understood: Understood, command: str, seed: int, earlier: Mapping[str, str], project: str
+    ) -> None:
         digests: dict[Path, str | None] = dict.fromkeys(understood.account.used)
         digests.update((path, image.digest) for path, image in understood.facts.items())
         read = {manifest.name_in(self.root, path): manifest.signature(path, digest) for path, digest in digests.items()}
@@ -70,7 +75,7 @@ class Store:
         sides = dict(earlier)
         for side, samples in understood.splits.items():
             sides.update((understood.facts[sample.image].digest, side) for sample in samples)
-        manifest.Manifest(str(self.root), command, seed, read, others, sides).save(self.draft / manifest.NAME)
+        manifest.Manifest(str(self.root), command, seed, read, others, sides, project).save(self.draft / manifest.NAME)
 
     def publish(self, place: Path) -> None:
         """The manifest is replaced in one step, since it holds the split's memory."""
@@ -95,6 +100,16 @@ class Store:
                 f'{str(sample.image)!a} has a line break, a backslash or stray bytes in its name. Rename it'
             )
         return f'./{name}' if name[0].isspace() else name
+
+
+def project_for(stored: Path, root: Path, folder_as_given: Path) -> Project:
+    """It keeps its id when the folder is read again, so that its earlier checkpoints still find it."""
+    known = stored / manifest.NAME
+    identity = manifest.Manifest.load(known).project if known.exists() else ''
+    near = os.path.relpath(folder_as_given, stored.parent)  # through a link, which may point elsewhere after a move
+    if (stored.parent / near).resolve() != root:
+        near = os.path.relpath(root, stored.parent)
+    return Project(identity or uuid.uuid4().hex[:12], str(stored), str(root), near)
 
 
 def require_ours(place: Path) -> None:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ..data import manifest
 from ..data.manifest import MANIFEST_KEY
+from ..plugin.settings.keys import DEVICE_KEY
+from ..plugin.settings.project import Project
 from ..plugin.settings.text import Code, config_text, literal
 from .folders.reading import Understood
 from .folders.splitting import SPLITS
@@ -17,7 +19,6 @@ from .start import Start
 from .storing import MASKS
 
 NO_MIRRORING = "train_pipeline[-2]['prob'] = 0.0"
-GPU_WORKERS = 4
 # The starter's settings that have nothing to do with the data.
 RUNTIME = (
     'default_scope',
@@ -33,16 +34,18 @@ RUNTIME = (
 )
 
 
-def config_for(understood: Understood, recipe: Recipe, start: Start, root: Path, stored: Path) -> str:
-    """The config for the images under ``root``, whose labels and first weights are in ``stored``."""
+def config_for(understood: Understood, recipe: Recipe, start: Start, project: Project, folder: Path) -> str:
+    """The text of a config file in ``folder``."""
+    stored = Path(project.splits)
     settings = start.applied(recipe.settings, stored)
     train_pipeline, test_pipeline = pipelines(understood, recipe)
     parts = [
         _head(understood, recipe),
         _schedule(understood, recipe, settings),
         config_text({'train_pipeline': train_pipeline, 'test_pipeline': test_pipeline}),
-        _data(understood, recipe, root, stored),
-        config_text({key: settings[key] for key in ('model', 'load_from') if key in settings}),
+        project.finding(folder),
+        _data(understood, recipe, project),
+        config_text({key: project.as_code(settings[key]) for key in ('model', 'load_from') if key in settings}),
         _runtime(understood, recipe, settings),
     ]
     return '\n'.join(parts)
@@ -65,13 +68,10 @@ def _schedule(understood: Understood, recipe: Recipe, settings: dict) -> str:
     loop = {'type': 'EpochBasedTrainLoop', 'max_epochs': recipe.epochs}
     if recipe.has_masks:
         loop = {'type': 'IterBasedTrainLoop', 'max_iters': recipe.steps(len(understood.splits['train']))}
-    optimizer = settings['optim_wrapper']
-    if recipe.on_gpu:
-        optimizer = {**optimizer, 'type': 'AmpOptimWrapper', 'loss_scale': 'dynamic'}
     return config_text(
         {
             'train_cfg': {**loop, 'val_interval': _interval(understood, recipe)},
-            'optim_wrapper': optimizer,
+            'optim_wrapper': settings['optim_wrapper'],
             'param_scheduler': settings['param_scheduler'],
         }
     )
@@ -86,31 +86,31 @@ def _interval(understood: Understood, recipe: Recipe) -> int:
 def _runtime(understood: Understood, recipe: Recipe, settings: dict) -> str:
     runtime = copy.deepcopy({key: settings[key] for key in RUNTIME if key in settings})
     runtime['default_hooks']['checkpoint']['interval'] = _interval(understood, recipe)
-    return config_text(runtime)
+    return f'{DEVICE_KEY} = True  # With a GPU: mixed precision, and loader workers.\n{config_text(runtime)}'
 
 
-def _data(understood: Understood, recipe: Recipe, root: Path, stored: Path) -> str:
-    data: dict[str, object] = {'type': 'CocoDataset', 'data_root': str(root), 'data_prefix': {'img': ''}}
+def _data(understood: Understood, recipe: Recipe, project: Project) -> str:
+    def stored(name: str) -> object:
+        return project.as_code(str(Path(project.splits, name)))
+
+    data = {'type': 'CocoDataset', 'data_root': project.as_code(project.images), 'data_prefix': {'img': ''}}
     if recipe.has_masks:
-        prefixes = {'img_path': '', 'seg_map_path': str(stored / MASKS)}
-        data.update(type='BaseSegDataset', data_prefix=prefixes, img_suffix='')
-    text = (
-        f'{MANIFEST_KEY} = {literal(str(stored / manifest.NAME))}  # A run stops if the files that it lists change.\n'
-    )
+        data.update(type='BaseSegDataset', data_prefix={'img_path': '', 'seg_map_path': stored(MASKS)}, img_suffix='')
+    text = f'{MANIFEST_KEY} = {literal(stored(manifest.NAME))}  # A run stops if the files that it lists change.\n'
     text += config_text({'data': {**data, 'metainfo': {'classes': Code('classes')}}})
     for split in SPLITS:
         source = split
         if split not in understood.splits:
             source = 'val'
             text += '# The folder has no test split.\n'
-        labels = str(stored / f'{source}.{"txt" if recipe.has_masks else "json"}')
+        labels = stored(f'{source}.{"txt" if recipe.has_masks else "json"}')
         text += config_text({f'{split}_dataloader': _loader(recipe, split, labels)})
         if split != 'train':
             text += config_text({f'{split}_evaluator': _evaluator(understood, labels)})
     return text
 
 
-def _loader(recipe: Recipe, split: str, labels: str) -> dict[str, object]:
+def _loader(recipe: Recipe, split: str, labels: object) -> dict[str, object]:
     if split == 'train':
         batch_size = recipe.batch_size
         sampler = {'type': 'InfiniteSampler' if recipe.has_masks else 'DefaultSampler', 'shuffle': True}
@@ -121,15 +121,13 @@ def _loader(recipe: Recipe, split: str, labels: str) -> dict[str, object]:
         sampler = {'type': 'DefaultSampler', 'shuffle': False}
         use = 'pipeline=test_pipeline, test_mode=True'
     loader = {'batch_size': batch_size, 'sampler': sampler}
-    if recipe.on_gpu:
-        loader.update(num_workers=GPU_WORKERS, persistent_workers=True)
     dataset: object = Code(f'dict(data, ann_file={literal(labels)}, {use})')
     if split == 'train' and recipe.repeats > 1:
         dataset = {'type': 'RepeatDataset', 'times': recipe.repeats, 'dataset': dataset}
     return {**loader, 'dataset': dataset}
 
 
-def _evaluator(understood: Understood, labels: str) -> dict[str, str]:
+def _evaluator(understood: Understood, labels: object) -> dict[str, object]:
     if understood.task == 'masks':
         return {'type': 'IoUMetric'}
     if any(shape.crowd for part in understood.splits.values() for sample in part for shape in sample.shapes):

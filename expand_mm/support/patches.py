@@ -103,6 +103,18 @@ def patch_compiled_ops() -> None:
             around(kernels, name, _ours('plugin.models.layout:call_contiguous'))
 
 
+@functools.cache
+def patch_nms() -> None:
+    """When a Runner first works on Apple's GPU."""
+    if find_spec('mmcv') and find_spec('mmcv._ext'):
+        around(import_module('mmcv._ext'), 'nms', _ours('plugin.engine.device:call_off_mps'))
+
+
+def set_device(name: str) -> None:
+    """Under ``--device``. MMEngine chooses when it is imported, and has no setting for it."""
+    vars(import_module('mmengine.device.utils'))['DEVICE'] = name
+
+
 def _init_optimizer_subclass(kind: type[Optimizer], **options: object) -> None:
     super(Optimizer, kind).__init_subclass__(**options)  # A mixin or `Generic` may come after it.
     _wrap_step(kind)

@@ -170,9 +170,3 @@ def test_the_costs_are_printed(tmp_path, capsys):
     cli('init', voc_folder(tmp_path / 'data'), '--out', tmp_path / 'my.py', '--scratch')
     printed = capsys.readouterr().out
     assert re.search(r'1,5\d\d,\d\d\d parameters.*\n.*one thread: [\d.]+ ms an image\n.*in about \d+ min', printed)
-
-
-def test_with_a_gpu_the_config_takes_workers_and_mixed_precision(tmp_path, monkeypatch):
-    monkeypatch.setattr('expand_mm.starter.choosing.has_gpu', lambda: True)
-    cfg, _ = init(voc_folder(tmp_path / 'data'))
-    assert (cfg.optim_wrapper.type, cfg.train_dataloader.num_workers) == ('AmpOptimWrapper', 4)

@@ -118,7 +118,7 @@ def test_force_keeps_the_users_own_files_and_a_refusal_keeps_everything(tmp_path
     notes = put(tmp_path / 'my_splits/notes.txt', 'mine')
     init(root)
     before = {path: path.read_bytes() for path in tmp_path.glob('my_splits/**/*.*')}
-    with pytest.raises(SystemExit, match='has no folder'):
+    with pytest.raises(SystemExit, match='no such folder'):
         init(root, '--val', 'nowhere')
     assert {path: path.read_bytes() for path in tmp_path.glob('my_splits/**/*.*')} == before
     assert notes in before
@@ -158,10 +158,10 @@ test_dataloader = dict(dataset=dict(data, ann_file={str(names)!r}, pipeline=test
 def test_the_guard_watches_the_folder_that_the_config_reads(tmp_path):
     init(voc_folder(tmp_path / 'old/data'), '--model', 'resnet')
     config = shutil.copytree(tmp_path / 'old', tmp_path / 'new') / 'my.py'
-    config.write_text(config.read_text().replace('/old/', '/new/'))
     put(tmp_path / 'old/data/Annotations/0.xml', xml('dog'))
-    (tmp_path / 'new/data/Annotations/2.xml').unlink()
     cli('check', config)
     put(tmp_path / 'new/data/Annotations/1.xml', xml('cat'))
     with pytest.raises(SystemExit, match=r'has changed since init: .*new/data/Annotations/1\.xml'):
         cli('check', config)
+    shutil.rmtree(tmp_path / 'new/data/Annotations')  # Only the images were taken along.
+    cli('check', config)

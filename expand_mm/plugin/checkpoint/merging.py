@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from ...algebra.paper.keys import find_chains
 from ...support.builtin_types import to_builtin
 from ...support.errors import ExpandError
 from ...support.files import atomic, set_aside, write_text
+from ..settings.project import portable_text, relocated
 from ..settings.text import config_text
 from .reading import read_checkpoint
 from .training import FORMAT, KEY, Record, record_of, with_current_names
@@ -71,7 +73,7 @@ def merge_file(source: Path, target: Path, force: bool = False) -> Report:
     merged, errors = merge_state(state, source)
     layers = {*record.layers, *errors}
     check_plain(merged, layers, source)
-    text, lack = _config_of(record)
+    text, lack = _config_of(record, source, target.parent)
     _write(target, config_path, merged, _merged_meta(meta, record), text)
     values_after = sum(tensor.numel() for tensor in merged.values())
     written = None if text is None else config_path
@@ -89,14 +91,21 @@ def _check_source(source: Path, record: Record, chains: Mapping[str, list[str]],
             raise ExpandError(f"{source} is damaged: layer '{name}' has lost its factors")
 
 
-def _config_of(record: Record) -> tuple[str | None, str]:
-    """The plain config's text, or else why there is none."""
+class _ConfigTexts(NamedTuple):
+    stored: str  # in the checkpoint, which does not know where it lies
+    in_file: str
+
+
+def _config_of(record: Record, source: Path, folder: Path) -> tuple[_ConfigTexts | None, str]:
+    """The plain config, or else why there is none."""
     if record.plain_config is None:
         return None, 'the source holds no config'
     try:
-        return with_current_names(config_text(to_builtin(record.plain_config))), ''
+        config = relocated(to_builtin(record.plain_config), source)
+        texts = config_text(config), portable_text(config, folder)
     except ExpandError as error:
         return None, f"{error}; use the run's own config"
+    return _ConfigTexts(*map(with_current_names, texts)), ''
 
 
 def _merged_meta(meta: Mapping[str, object], record: Record) -> dict[str, object]:
@@ -108,14 +117,14 @@ def _merged_meta(meta: Mapping[str, object], record: Record) -> dict[str, object
 
 
 def _write(
-    target: Path, config_path: Path, merged: Mapping[str, Tensor], meta: Mapping[str, object], text: str | None
+    target: Path, config_path: Path, merged: Mapping[str, Tensor], meta: Mapping[str, object], text: _ConfigTexts | None
 ) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic(target) as weights:  # Neither file appears until both are written.
         with open(weights, 'wb') as file:
-            torch.save({'meta': meta if text is None else {**meta, 'cfg': text}, 'state_dict': merged}, file)
+            torch.save({'meta': meta if text is None else {**meta, 'cfg': text.stored}, 'state_dict': merged}, file)
         if text is not None:
-            write_text(config_path, text)
+            write_text(config_path, text.in_file)
         else:  # An earlier model's config must not pass for this one's.
             set_aside(config_path.parent, [config_path])
 

@@ -11,6 +11,7 @@ from mmengine.config import Config
 
 from ...support.builtin_types import to_builtin
 from ...support.errors import ExpandError
+from ..settings.project import Project, relocated
 from ..settings.text import config_text
 from .reading import read_checkpoint
 from .training import record_of, with_current_names
@@ -34,6 +35,8 @@ def described_by(path: Path, config: Config | None = None) -> Description:
         if not text:
             raise ExpandError(f'{path} holds no config: give one with --config')
         config = Config.fromstring(with_current_names(text), '.py')
+        if Project.of(config):
+            config = Config(dict(relocated(config.to_dict(), path)), filename=config.filename, cfg_text=text)
     if not config.get('test_dataloader'):
         if not config.get('val_dataloader'):
             raise ExpandError('the config has no test_dataloader, so it does not say how images are prepared')

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.device import get_device
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import Runner
 
@@ -16,15 +17,15 @@ from ...data.findings import Findings
 from ...data.image_cache import with_cache
 from ...data.manifest import check_unchanged
 from ...support.files import claim
-from ...support.patches import around, patch_datasets
+from ...support.patches import around, patch_datasets, patch_nms
 from ..checkpoint.reading import allow_mmengine_types
 from ..distillation.distiller import is_distilled
 from ..metrics.class_scores import never_average
 from ..metrics.evaluators import with_precision_recall
 from ..models.layout import lay_out, match_state_to_parameters
 from ..models.reinit import guard_init_weights, is_ours
-from ..settings.keys import flag, refuse_ignored_keys
-from . import divergence, work_dir
+from ..settings.keys import DEVICE_KEY, flag, refuse_ignored_keys
+from . import device, divergence, work_dir
 from .hook import ExpandHook, optimizers_of, write_final_model
 from .interruption import SkipTrainedBatches
 from .merged_models import SetAsideMerged
@@ -54,6 +55,7 @@ def bind(runner: Runner) -> None:
     runner._test_evaluator = with_precision_recall(runner._test_evaluator, runner.cfg)
     if flag(runner.cfg, 'cache_images'):
         runner._train_dataloader = with_cache(runner._train_dataloader)
+    _fit_device(runner)
     _add_hooks(runner)
     wrappers: dict[str, Callable[..., Any]] = {
         '_init_model_weights': _init_model_weights,
@@ -68,6 +70,16 @@ def bind(runner: Runner) -> None:
 
 def has_our_layers(runner: Runner) -> bool:
     return any(is_ours(module) or is_distilled(module) for module in runner.model.modules())
+
+
+def _fit_device(runner: Runner) -> None:
+    if get_device() == 'mps':
+        patch_nms()
+    if flag(runner.cfg, DEVICE_KEY):
+        runner.optim_wrapper = device.fitted_optimizer(runner.optim_wrapper)
+        runner._train_dataloader = device.fitted_loader(runner._train_dataloader)
+        runner._val_dataloader = device.fitted_loader(runner._val_dataloader)
+        runner._test_dataloader = device.fitted_loader(runner._test_dataloader)
 
 
 def _add_hooks(runner: Runner) -> None:

@@ -26,7 +26,7 @@ def build_model(original: Callable[..., nn.Module], runner: Runner, model: Any) 
     built, plan = build_expanded(model, top_level_settings(runner.cfg), functools.partial(original, runner))
     if plan is not None:
         import_plugin(runner.cfg)  # The Runner saves its config, and that copy must train expanded too.
-        runner.logger.info(f'expand_mm plan:\n{plan.table()}')
+        runner.logger.info(f'expand_mm plan:\n{plan.table()}', extra={'brief': plan.totals()})
     lay_out(built, runner.cfg)
     return built
 

@@ -47,6 +47,8 @@ def write_merged(runner: Runner, best_is_plain: bool = False) -> None:
         _merge(runner, final, ship)
     best = {metric: path for hook in runner.hooks for metric, path in best_checkpoints(hook).items()}
     for metric, path in reversed(best.items()):
+        own = Path(runner.work_dir, Path(path).name)
+        path = str(own) if own.is_file() else path  # The folder may have moved since the run began.
         with get_local_path(path) as source:
             if not Path(source).is_file():  # A resumed run remembers the path, even if the file was left behind.
                 runner.logger.info(f'The best checkpoint by {metric}, {path}, is gone and cannot be merged')

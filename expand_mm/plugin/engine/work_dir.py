@@ -55,6 +55,9 @@ def _latest_whole(work_dir: str) -> str | None:
     """What ``last_checkpoint`` names. If a kill has spoilt that note, the newest checkpoint that is whole."""
     note = Path(work_dir, 'last_checkpoint')
     named = note.read_text().strip() if note.exists() else ''
+    own = Path(work_dir, Path(named).name)
+    if named and '://' not in named and own.is_file():  # In a copy of the folder, the note names the original's file.
+        return str(own)
     if '://' in named or (named and Path(named).is_file()):
         return named
     found = _periodic_checkpoints(work_dir)

@@ -19,7 +19,8 @@ from .values import as_dict
 
 PLUGIN = 'expand_mm'
 # Top-level keys that act when the plugin is imported, and that stock MMEngine ignores.
-OPTIONAL_KEYS = ('precision_recall', 'channels_last', 'cache_images')
+DEVICE_KEY = 'fit_device'
+OPTIONAL_KEYS = ('precision_recall', 'channels_last', 'cache_images', DEVICE_KEY)
 OUR_TRANSFORMS = {'CorruptLabels', 'GreyToColour', 'MaskValues', 'ObjectCrop'}
 OUR_HOOKS = ('ExpandHook', 'GradientConfusionHook')
 
