@@ -14,13 +14,10 @@ import yaml
 from ..data.paths import read_lines, read_text
 from ..images.masks import Value, as_value
 from ..support.errors import ExpandError, advice
-from . import tables
+from . import tables, words
 from .folder import Folder
 from .unused import Reason
 
-NAME = re.compile(
-    r'_?(class(es|_names|_dict)|label(s|_names|_?map|_colors)|predefined_classes)\.(txt|csv)|.*\.names', re.IGNORECASE
-)
 # LabelMe's name for what belongs to no class. Its lists start with it, and do not count it.
 VOID = '__ignore__'
 _COLOUR_LINE = re.compile(r'(.*?):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?')
@@ -39,14 +36,17 @@ class ClassList:
     copies: tuple[Path, ...] = field(default=(), compare=False)  # other files that say the same
 
 
-def class_list(folder: Folder, labels: Sequence[Path], chosen: str | None) -> ClassList | None:
-    """The ``chosen`` list, or else the one that lies nearest to the labels. Several as near must agree."""
+def class_list(folder: Folder, labels: Sequence[Path], chosen: str | None, are_numbered: bool) -> ClassList | None:
+    """The ``chosen`` list, or else the one that lies nearest to the labels. Several as near must agree.
+
+    ``are_numbered`` says whether the labels give numbers, and not names.
+    """
     for path in folder.files:
         if _may_list_classes(path, folder):
             folder.leave_out(path, Reason.OTHER_CLASS_LIST)  # That holds for those that are not consulted.
     if chosen == NO_LIST:
         return None
-    lists = [_chosen_list(folder, chosen)] if chosen else _nearest_lists(folder, labels)
+    lists = [_chosen_list(folder, chosen)] if chosen else _nearest_lists(folder, labels, are_numbered)
     if not lists:
         return None
     first, *others = lists
@@ -71,21 +71,21 @@ def _unusable(path: Path, cause: str) -> ExpandError:
 
 
 def _may_list_classes(path: Path, folder: Folder) -> bool:
-    return bool(NAME.fullmatch(path.name)) and not folder.has_image_for(path)
+    return bool(words.CLASS_LIST.fullmatch(path.name)) and not folder.has_image_for(path)
 
 
 def _chosen_list(folder: Folder, text: str) -> ClassList:
     path = folder.root / text if (folder.root / text).is_file() else Path(text).expanduser().resolve()
     if not path.is_file():
         raise ExpandError(f'--class-list {text}: there is no such file in {folder.root}, and none here')
-    found = _from_yaml(path, folder) if is_yaml(path, folder) else _from_text(path, folder, is_chosen=True)
+    found = _read(path, folder, doubts_comments=False)
     folder.findings.raise_faults()
     if not found or not found.names:
         raise _unusable(path, 'lists no classes')
     return found
 
 
-def _nearest_lists(folder: Folder, labels: Sequence[Path]) -> list[ClassList]:
+def _nearest_lists(folder: Folder, labels: Sequence[Path], are_numbered: bool) -> list[ClassList]:
     """Farther ones are never opened, so one that is damaged stops nothing."""
     home = os.path.commonpath({path.parent for path in labels})
     by_nearness: dict[int, list[Path]] = {}
@@ -96,10 +96,14 @@ def _nearest_lists(folder: Folder, labels: Sequence[Path]) -> list[ClassList]:
             by_nearness.setdefault(2 * nearness + is_on_the_way, []).append(path)
     for nearness in sorted(by_nearness, reverse=True):
         paths = by_nearness[nearness]
-        lists = [_from_yaml(path, folder) if is_yaml(path, folder) else _from_text(path, folder) for path in paths]
+        lists = [_read(path, folder, doubts_comments=are_numbered) for path in paths]
         if found := [each for each in lists if each and each.names]:
             return found
     return []
+
+
+def _read(path: Path, folder: Folder, doubts_comments: bool) -> ClassList | None:
+    return _from_yaml(path, folder) if is_yaml(path, folder) else _from_text(path, folder, doubts_comments)
 
 
 def is_yaml(path: Path, folder: Folder) -> bool:
@@ -130,7 +134,7 @@ def _from_yaml(path: Path, folder: Folder) -> ClassList | None:
     return None
 
 
-def _from_text(path: Path, folder: Folder, is_chosen: bool = False) -> ClassList | None:
+def _from_text(path: Path, folder: Folder, doubts_comments: bool) -> ClassList | None:
     lines = read_lines(path, 'a class list', folder.findings)
     if '\0' in ''.join(lines):
         raise ExpandError(f'{path} is not plain text. Save it as UTF-8')
@@ -147,7 +151,7 @@ def _from_text(path: Path, folder: Folder, is_chosen: bool = False) -> ClassList
     if numbered and [number for number, _ in numbered] == list(range(len(entries))):  # `10 cents` is a name.
         return _numbered(path, numbered)
     # Each line's place is its class's number, so a comment would shift them all.
-    if not is_chosen and (remark := next((line for line in lines if line.startswith('# ')), None)):
+    if doubts_comments and (remark := next((line for line in lines if line.startswith('# ')), None)):
         raise ExpandError(
             f'{path} has the line {remark!r}, which may be a comment or a class. Remove a comment, or pass '
             f'{advice("--class-list", folder.name(path))} to take each line as a class'

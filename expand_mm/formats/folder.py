@@ -156,7 +156,8 @@ class Folder:
         found = self._masks_by_signs(pictures)
         if images.files and not images.has_folder:
             found -= images.files
-        if chosen and found.isdisjoint(chosen) and chosen == labels.files:
+        holds_no_other_labels = all(words.CLASS_LIST.fullmatch(path.name) for path in labels.files - chosen)
+        if chosen and found.isdisjoint(chosen) and holds_no_other_labels:
             return found | chosen
         return found
 

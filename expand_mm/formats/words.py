@@ -28,6 +28,9 @@ IMAGE_FOLDER = re.compile('image|img|photo|labell?ed|annotated')
 _MASK_WORD = r'masks?|labels?|gt|seg|segmentation|annot|annotation|manual\d?'
 MASK_MARK = re.compile(rf'(_gtFine_label(Train)?Ids|[_.-]({_MASK_WORD})|_L)$|^(mask|label|gt)[_-]', re.IGNORECASE)
 IMAGE_MARK = re.compile(r'(_leftImg8bit|[_.-](images?|img|sat|training|test))$|^(image|img)[_-]', re.IGNORECASE)
+CLASS_LIST = re.compile(
+    r'_?(class(es|_names|_dict)|label(s|_names|_?map|_colors)|predefined_classes)\.(txt|csv)|.*\.names', re.IGNORECASE
+)
 # What tools write beside the data: pictures of the labels, and results.
 BY_PRODUCT = re.compile(r'.*visuali[sz]ations?|viz|previews?|overlays?|work_dirs', re.IGNORECASE)
 AUGMENTED = re.compile(r'aug|augmented|augmentations?', re.IGNORECASE)

@@ -64,7 +64,7 @@ def _account(understood: Understood, files: Path) -> list[str]:
         if marked := sum(not shape.counts for shape in shapes):
             lines.append(f'{marked:,} more boxes are marked as crowds or as difficult, and are not learned or scored')
     total = len(account.used) + len(account.unused)
-    rest = f' The other {len(account.unused):,} are:' if account.unused else ''
+    rest = ' Not used:' if account.unused else ''
     return [*lines, f'Files: {len(account.used):,} of {total:,} are used; {files} lists each.{rest}', *account.totals()]
 
 

@@ -68,11 +68,14 @@ def _schedule(understood: Understood, recipe: Recipe, settings: dict) -> str:
     loop = {'type': 'EpochBasedTrainLoop', 'max_epochs': recipe.epochs}
     if recipe.has_masks:
         loop = {'type': 'IterBasedTrainLoop', 'max_iters': recipe.steps(len(understood.splits['train']))}
+    warm_up, *later = settings['param_scheduler']
+    half = recipe.steps(len(understood.splits['train'])) // 2
+    warm_up = {**warm_up, 'end': min(warm_up['end'], max(half, 2))}
     return config_text(
         {
             'train_cfg': {**loop, 'val_interval': _interval(understood, recipe)},
             'optim_wrapper': settings['optim_wrapper'],
-            'param_scheduler': settings['param_scheduler'],
+            'param_scheduler': [warm_up, *later],
         }
     )
 

@@ -103,7 +103,7 @@ def test_a_list_beside_voc_files_gives_their_order_and_case(tmp_path):
     for index in range(4):
         put(root / f'Annotations/{index}.xml', xml('Cat'))
     assert list(init(root)[0].classes) == ['Cat', 'dog']
-    put(root / 'labels.txt', 'dog\ncat\nunused\nCat')
+    put(root / 'labels.txt', '# mine\ndog\ncat\nunused\nCat')
     assert list(init(root)[0].classes) == ['dog', 'cat', 'Cat']
 
 

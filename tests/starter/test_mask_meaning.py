@@ -148,6 +148,7 @@ def test_two_sets_of_masks_and_masks_under_any_name(tmp_path):
         init(root)
     assert np.array_equal(first_mask(init(root, '--labels', 'annotations')[1]), THREE)
     other = mask_folder(tmp_path / 'other', masks='truths')
+    put(other / 'truths/classes.txt', 'ground\nkerb')
     assert np.array_equal(first_mask(init(other, '--labels', 'truths')[1]), MASK)
 
 

@@ -70,6 +70,11 @@ def test_anchors_and_epochs():
     assert usual_epochs(200, (200, 200), small, 1e9) == 240
 
 
+def test_the_warm_up_ends_within_a_short_run(tmp_path):
+    root = voc_folder(tmp_path / 'data')
+    assert [init(root, '--epochs', epochs)[0].param_scheduler[0].end for epochs in (10, 500)] == [5, 50]
+
+
 def test_another_shape_of_image_keeps_its_aspect_ratio(tmp_path):
     root = voc_folder(tmp_path / 'data')
     put(root / 'JPEGImages/0.jpg', ground(0)[:96, :48].copy())

@@ -45,7 +45,7 @@ class Labels:
 
 def label_masks(samples: Sequence[Sample], folder: Folder, wishes: Wishes, keep_mask: MaskSink) -> Labels:
     findings = folder.findings
-    listed = _class_list(samples, folder, wishes)
+    listed = _class_list(samples, folder, wishes, are_numbered=True)
     options = mask_classes.MaskOptions(wishes.classes, list(map(_mask_value, wishes.ignore)), wishes.mask_values)
     meaning = mask_classes.interpret(samples, listed, options, findings)
     if listed and meaning.is_from_list:
@@ -82,8 +82,8 @@ def label_objects(
     return Labels(known_first(classes, wishes.known_classes), shown_by, {})
 
 
-def _class_list(samples: Sequence[Sample], folder: Folder, wishes: Wishes) -> ClassList | None:
-    listed = class_list(folder, [sample.source for sample in samples], wishes.class_list)
+def _class_list(samples: Sequence[Sample], folder: Folder, wishes: Wishes, are_numbered: bool) -> ClassList | None:
+    listed = class_list(folder, [sample.source for sample in samples], wishes.class_list, are_numbered)
     folder.findings.raise_faults()
     return listed
 
@@ -94,7 +94,7 @@ def _declared(samples: Sequence[Sample], folder: Folder, wishes: Wishes, kind: F
         images_of = collections.Counter(sample.source for sample in samples)
         fullest_first = sorted(folder.declared, key=lambda path: -images_of[path])
         return object_classes.Declared([folder.declared[path] for path in fullest_first])
-    listed = _class_list(samples, folder, wishes)
+    listed = _class_list(samples, folder, wishes, kind.numbers_classes)
     if kind.numbers_classes:
         if listed:
             consult(listed, folder)
