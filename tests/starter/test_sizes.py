@@ -6,8 +6,10 @@ import re
 import cv2
 import numpy as np
 import pytest
+import torch
 from devices import assert_fits_devices, assert_same_in_other_runtimes
 from folders import entries, init, put, voc_folder, xml
+from mmengine.registry import MODELS
 from runs import cli
 
 import expand_mm
@@ -159,6 +161,23 @@ def test_tiled_models_learn_and_export_in_both_forms(make, tmp_path, monkeypatch
         else:
             assert (model(image).mask[image[:, :, 0] > 125] == 1).mean() > 0.5
             assert model(image.transpose(1, 0, 2)[:, :90]).mask.shape == (SIZE[0], 90)
+
+
+@pytest.mark.parametrize('model', ['mobilenet', 'resnet'])
+def test_a_raw_file_reports_nothing_from_the_cells_beyond_the_image(model, tmp_path):
+    """With random weights, the head answers everywhere. The export holds the file against PyTorch."""
+    cfg, (train, _, _) = init(specks(tmp_path / 'data'), '--model', model, '--size', '352x352')
+    with open(tmp_path / 'my.py', 'a') as config:  # A raw file has no such limit, and trained heads stay under it.
+        config.write("model['test_cfg']['nms_pre'] = -1\n")
+    detector = MODELS.build(cfg.model).train()
+    for layer in detector.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+    crops = torch.stack([train[index % 2]['inputs'] for index in range(4)])
+    detector.bbox_head(detector.extract_feat(detector.data_preprocessor({'inputs': crops})['inputs']))
+    torch.save({'state_dict': detector.state_dict()}, tmp_path / 'm.pth')
+    cli('export', tmp_path / 'm.pth', tmp_path / 'raw.onnx', '--config', tmp_path / 'my.py', '--raw')
+    assert expand_mm.load(tmp_path / 'raw.onnx').feeding.canvas.size == (352, 352)
 
 
 def test_max_ms_takes_the_best_model_and_size_that_fit(tmp_path, monkeypatch):

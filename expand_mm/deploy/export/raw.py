@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ...images.scaling import Size
 from ...nets.tiling import Tiling
-from ..predictors.metadata import Feeding, Suppression
+from ..predictors.metadata import Feeding, Suppression, TiledCanvas
 from ..predictors.trained import Trained
 from .heads import decoder_of
 from .preparing import Preparation
@@ -43,7 +43,12 @@ class RawDetector(nn.Module):
             return Feeding(geometry.scaling, colour, canvas, canvas, suppression=suppression)
         tile = self.tiling.tile
         core = self.tiling.core
-        return Feeding(geometry.scaling, colour, (tile, tile), (core, core), self.tiling.margin, suppression)
+        priors = self.model.bbox_head.prior_generator
+        levels = tuple(
+            (int(stride), int(places)) for (stride, _), places in zip(priors.strides, priors.num_base_priors)
+        )
+        seen = TiledCanvas(self.prepare.normalise.padded_size(canvas), self.prepare.normalise.pad_colour, levels)
+        return Feeding(geometry.scaling, colour, (tile, tile), (core, core), self.tiling.margin, suppression, seen)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         x = self.prepare.normalise(images)

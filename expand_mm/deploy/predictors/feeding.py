@@ -11,7 +11,7 @@ import numpy as np
 
 from ...images.scaling import Size
 from ...images.tiles import abutting_starts, sliding_starts
-from .metadata import Feeding, Suppression
+from .metadata import Feeding, Suppression, TiledCanvas
 from .predictor import Detections, Segmentation
 
 INTERPOLATIONS = {'bilinear': cv2.INTER_LINEAR, 'area': cv2.INTER_AREA}
@@ -42,13 +42,15 @@ def cut(image: np.ndarray, feeding: Feeding) -> Tiles:
     if feeding.scaling is not None:
         scaled = feeding.scaling.of(own)
         image = cv2.resize(image, scaled, interpolation=INTERPOLATIONS[feeding.scaling.interpolation])
+    seen = feeding.canvas.size if feeding.canvas else scaled
     if feeding.margin:
-        lefts, tops = map(abutting_starts, scaled, feeding.stride)
+        lefts, tops = map(abutting_starts, seen, feeding.stride)
     else:
         lefts, tops = map(sliding_starts, scaled, feeding.input_size, feeding.stride)
     canvas = np.empty((tops[-1] + feeding.input_size[1], lefts[-1] + feeding.input_size[0], 3), np.float32)
-    canvas[:] = feeding.pad_colour
+    canvas[:] = feeding.canvas.beyond_colour if feeding.canvas else feeding.pad_colour
     margin = feeding.margin
+    canvas[margin : margin + seen[1], margin : margin + seen[0]] = feeding.pad_colour
     canvas[margin : margin + scaled[1], margin : margin + scaled[0]] = image
     corners = [(left, top) for top, left in itertools.product(tops, lefts)]
     return Tiles(feeding, own, scaled, canvas, corners)
@@ -60,6 +62,8 @@ def join_boxes(tiles: Tiles, outputs: TileOutputs) -> Detections:
     parts = []
     for corner, (boxes, scores) in zip(tiles.corners, outputs):
         is_candidate = scores > feeding.suppression.min_score
+        if feeding.canvas:
+            is_candidate &= _on_canvas(corner, feeding.stride, feeding.canvas)[:, None]
         if feeding.suppression.best_class_only:
             is_candidate &= scores == scores.max(1, keepdims=True)
         places, labels = is_candidate.nonzero()
@@ -71,6 +75,15 @@ def join_boxes(tiles: Tiles, outputs: TileOutputs) -> Detections:
     kept = _suppress(Detections(boxes, scores, labels), feeding.suppression)
     factors = feeding.scaling.factors(tiles.own) if feeding.scaling else (1, 1)
     return Detections(boxes[kept] / np.tile(np.array(factors, np.float32), 2), scores[kept], labels[kept])
+
+
+def _on_canvas(corner: tuple[int, int], core: Size, canvas: TiledCanvas) -> np.ndarray:
+    """For each place of a tile, whether its whole cell lies on the canvas."""
+    levels = []
+    for stride, places in canvas.levels:
+        columns, rows = (np.arange(stride, side + 1, stride) + start for side, start in zip(core, corner))
+        levels.append(np.outer(rows <= canvas.size[1], columns <= canvas.size[0]).repeat(places))
+    return np.concatenate(levels)
 
 
 def _suppress(found: Detections, rule: Suppression) -> np.ndarray:

@@ -24,6 +24,15 @@ class Suppression:
 
 
 @dataclass(frozen=True)
+class TiledCanvas:
+    """What a detector with tiles sees. Its tiles reach beyond that, and what they report there does not count."""
+
+    size: Size  # that the scaled image is padded to
+    beyond_colour: tuple[float, float, float]  # fills the tiles around it
+    levels: tuple[tuple[int, int], ...]  # each one's stride, and its places in a cell. Cells come row by row
+
+
+@dataclass(frozen=True)
 class Feeding:
     """What the caller of a raw graph has to do. Sizes are a width and a height."""
 
@@ -33,6 +42,7 @@ class Feeding:
     stride: Size  # from one tile of an image to the next
     margin: int = 0  # on each side of a detector's tile, in which it reports nothing
     suppression: Suppression | None = None
+    canvas: TiledCanvas | None = None
 
 
 def to_metadata(facts: ModelFacts, feeding: Feeding | None) -> dict[str, str]:
@@ -64,6 +74,8 @@ def feeding_in(metadata: Mapping[str, str]) -> Feeding:
         fields['scaling'] = Scaling(**fields['scaling'])
     if fields['suppression']:
         fields['suppression'] = Suppression(**fields['suppression'])
+    if fields.get('canvas'):
+        fields['canvas'] = TiledCanvas(**fields['canvas'])
     return Feeding(**fields)
 
 
@@ -75,7 +87,8 @@ def _raw_manual(has_masks: bool) -> dict[str, str]:
     image = (
         'batch x RGB x height x width, float32 from 0 to 255. Scale the image as feeding.scaling says, and pad it with '
         'feeding.pad_colour: by feeding.margin on all sides, and further at the right and bottom. '
-        'Cut it into tiles of feeding.input_size, feeding.stride apart'
+        'Cut it into tiles of feeding.input_size, feeding.stride apart. '
+        'With a feeding.canvas, pad to its size first, and with its beyond_colour from there on'
     )
     if has_masks:
         return {'image': image, 'logits': 'batch x classes x height x width. Average where tiles overlap'}
