@@ -37,9 +37,9 @@ class Kinship:
     def groups(self, level: Sameness) -> list[set[Path]]:
         """Images confirmed at ``level`` share a group. Other nominated ones do while their group stays small."""
         sets = self._joined(self._confirmed_pairs(level))
+        in_large = {path for group in sets.subsets() if len(group) > FEW for path in group}
         for one, other in (*self._by_name, *self._by_look):
-            are_few = sets.subset_size(one) + sets.subset_size(other) <= FEW
-            if are_few and self._is_small(sets.subset(one) | sets.subset(other)):
+            if in_large.isdisjoint((one, other)) and self._is_small(sets.subset(one) | sets.subset(other)):
                 sets.merge(one, other)
         return sets.subsets()
 
