@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 from rich.progress import MofNCompleteColumn, Progress
 
 from ..plugin.metrics.class_scores import without_prefix
-from ..studies.comparison.metrics import choose_metrics, in_points
+from ..studies.comparison.metrics import choose_metrics, in_points, numbers_in
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -59,9 +59,7 @@ class _ShowProgress(Hook):
         self.progress.update(self.task, completed=runner.iter + 1)
 
     def after_val_epoch(self, runner: Runner, metrics: Mapping[str, object] | None = None) -> None:
-        scores = in_points(
-            {name: float(value) for name, value in (metrics or {}).items() if hasattr(value, '__float__')}
-        )
+        scores = in_points(numbers_in(metrics or {}))
         if scores:
             shown = ', '.join(f'{without_prefix(name)} {scores[name]:.1f}' for name in choose_metrics(scores, None))
             print(f'Val after step {runner.iter:,} of {runner.max_iters:,}: {shown}')

@@ -28,6 +28,12 @@ def values_under(node: object, key: str) -> Iterator[Any]:
             yield from values_under(child, key)
 
 
+def schedulers_of(config: Settings) -> list[dict[str, Any]]:
+    """A config may give one scheduler, a list of them, or none."""
+    schedulers = config.get('param_scheduler') or []
+    return [schedulers] if isinstance(schedulers, dict) else schedulers
+
+
 def without_builders(model: Settings) -> Settings:
     """The config of the model that is trained and shipped, from within any of `BUILDERS`."""
     while type_name(model) in BUILDERS:

@@ -28,14 +28,14 @@ def steps_per_epoch(runner: Runner) -> float | None:
     batch_size = getattr(loader.batch_sampler, 'batch_size', None)
     if not batch_size or isinstance(loader.dataset, IterableDataset) or not isinstance(loader.dataset, Sized):
         return None
-    samples_per_step = batch_size * get_world_size() * _accumulation(runner)
+    samples_per_step = batch_size * get_world_size() * accumulation(runner)
     return distinct_images(loader.dataset) / _mean_share(loader) / samples_per_step
 
 
 def averaged_steps(runner: Runner) -> float:
     """How many ``EMAHook`` averages over at the end of the run. Zero if there is no such hook."""
     windows = [_window(hook.ema_model, runner.max_iters) for hook in runner.hooks if isinstance(hook, EMAHook)]
-    return max(windows, default=0) / _accumulation(runner)
+    return max(windows, default=0) / accumulation(runner)
 
 
 def _window(averager: BaseAveragedModel, iterations: int) -> float:
@@ -60,7 +60,7 @@ def distinct_images(dataset: Sized) -> int:
     return len(dataset)
 
 
-def _accumulation(runner: Runner) -> int:
+def accumulation(runner: Runner) -> int:
     wrappers = [runner.optim_wrapper]
     if isinstance(runner.optim_wrapper, OptimWrapperDict):
         wrappers = list(runner.optim_wrapper.values())

@@ -13,6 +13,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ...support.files import write_text
 from ...support.patches import around
+from .epochs import accumulation
 from .work_dir import INTERRUPTED
 
 # In the message hub, and so in the checkpoint: the epoch of the interruption, and how many of its batches were done.
@@ -40,7 +41,7 @@ class _SaveAndStop(Hook):
         signal.signal(signal.SIGINT, signal.default_int_handler)  # The second Ctrl-C stops at once.
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: object = None) -> None:
-        holds_gradients = runner.iter % getattr(runner.optim_wrapper, '_accumulative_counts', 1)
+        holds_gradients = runner.iter % accumulation(runner)
         if not self.is_asked or holds_gradients:
             return
         runner.message_hub.update_info(PLACE, [runner.epoch, batch_idx])

@@ -9,6 +9,7 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
+from ...support.configs import schedulers_of
 from ...support.errors import ExpandError
 from ...support.quiet import quiet
 
@@ -35,8 +36,7 @@ def set_epochs(cfg: Config, epochs: int, ranks: int) -> None:
     _stretch((cfg.get('default_hooks') or {}).get('checkpoint') or {}, ['interval'], factor)
     for hook in cfg.get('custom_hooks') or ():
         _stretch(hook, HOOK_COUNTS, factor)
-    schedulers = cfg.get('param_scheduler') or []
-    schedulers = [schedulers] if isinstance(schedulers, dict) else schedulers
+    schedulers = schedulers_of(cfg)
     for scheduler in schedulers:
         _stretch(scheduler, SCHEDULER_COUNTS, factor)
     if schedulers:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ...plugin.metrics.class_scores import without_prefix
 from ...support.errors import ExpandError
@@ -14,6 +14,11 @@ _LOWER = re.compile(r'loss|err|rmse|\bm[as]e\b|\brel\b|log10|silog|\b(nme|epe|fi
 _HIGHER = re.compile(
     r'ap(\d+)?\b|\bar\b|iou|dice|acc|recall|precision|fscore|\b(f1|auc|[psr]q|d[123]|top\d|psnr|ssim)\b'
 )
+
+
+def numbers_in(metrics: Mapping[str, object]) -> dict[str, float]:
+    """A metric may also report tables or text."""
+    return {name: float(value) for name, value in metrics.items() if hasattr(value, '__float__')}
 
 
 def in_points(scores: dict[str, float]) -> dict[str, float]:

@@ -11,12 +11,12 @@ from statistics import fmean, stdev
 from typing import Any
 
 from ...plugin.metrics.class_scores import without_prefix
-from ...support.configs import type_name
+from ...support.configs import schedulers_of, type_name
 from ...support.tables import as_text, format_table
 from .advice import next_step
 from .metrics import HEADLINES, direction
 from .rows import ENOUGH_PAIRS, Difference, Row, arms_of, best_plain, difference_of, learned_nothing, values_of
-from .variants import PLAIN, schedulers_of
+from .variants import PLAIN
 
 
 def heading(path: str, config: Mapping[str, Any], seeds: Sequence[int]) -> str:

@@ -29,6 +29,7 @@ from ...plugin.engine.load_check import DoesNotFit, RequireFit
 from ...plugin.engine.merged_models import TO_SHIP
 from ...plugin.settings.keys import import_plugin, plain_config
 from ...support.files import write_text
+from .metrics import numbers_in
 
 CURVE_POINTS = 50
 NONLINEAR_NAME = 'nonlinear.pth'
@@ -114,7 +115,7 @@ class _Recorder(Hook):
         self.seconds += time.perf_counter()
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
-        self.scores.append((runner.iter, _numbers(metrics)))
+        self.scores.append((runner.iter, numbers_in(metrics)))
 
     def result(self, diverged: bool) -> Training:
         window = max(1, len(self.losses) // CURVE_POINTS)
@@ -184,7 +185,7 @@ def _score(run: Run, split: str) -> None:
     if not trained.nonlinear:
         config = plain_config(Config(run.config))
     scorer = _scorer({**config, 'load_from': str(run.folder / trained.weights)}, run.folder, split)
-    run.keep_scores(split, _numbers(scorer.test()))
+    run.keep_scores(split, numbers_in(scorer.test()))
 
 
 def _score_start(run: Run, split: str) -> None:
@@ -192,7 +193,7 @@ def _score_start(run: Run, split: str) -> None:
     scorer = _scorer(run.config, run.folder, split)
     scorer.register_hook(RequireFit(run.config['load_from']), 'LOWEST')
     try:
-        run.keep_scores(split, _numbers(scorer.test()))
+        run.keep_scores(split, numbers_in(scorer.test()))
     except DoesNotFit as error:
         print(error)
         run.keep_scores(split, {})
@@ -206,7 +207,3 @@ def _scorer(config: dict[str, Any], folder: Path, split: str) -> Runner:
         'test_cfg': config.get('test_cfg') or {},
     }
     return _runner({**config, **test}, folder / split, split)
-
-
-def _numbers(metrics: dict[str, Any]) -> Scores:
-    return {name: float(value) for name, value in metrics.items() if hasattr(value, '__float__')}

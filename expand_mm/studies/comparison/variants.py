@@ -15,7 +15,7 @@ from ...data.checking import wrapped
 from ...plugin.settings import values as config_values
 from ...plugin.settings.keys import plain_config, split_model_config, top_level_settings
 from ...plugin.settings.options import parse_options
-from ...support.configs import type_name
+from ...support.configs import schedulers_of, type_name
 from ...support.errors import ExpandError
 from .inputs import Fingerprints
 from .runs import Run
@@ -90,11 +90,6 @@ def start_of(plain: dict[str, Any], root: Path) -> list[Run]:
     if not plain.get('load_from'):
         return []
     return [Run(START, 0.0, 0.0, 0, plain, root, Fingerprints(root.parent).of(plain), trains=False)]
-
-
-def schedulers_of(config: Mapping[str, Any]) -> list[dict[str, Any]]:
-    schedulers = config.get('param_scheduler') or []
-    return [schedulers] if isinstance(schedulers, dict) else schedulers
 
 
 def _set_rate(config: dict[str, Any], lr: float) -> None:
